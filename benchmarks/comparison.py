@@ -11,6 +11,7 @@ import pandas as pd
 from common import TARGETS, case_folder, print_table
 
 import synthehr
+from synthehr.baselines.comparison import METHODS
 from synthehr.sensitivity.policy import built_in_policy
 
 REPEATS = 3
@@ -41,7 +42,7 @@ def main() -> None:
                 yardstick, "diabetes", REPEATS, methods=["dpctgan", "dpctgan-uniform"], epsilons=[strictest, 1]
             )
         else:
-            table = results(yardstick, suite)
+            table = results(yardstick, suite, methods=list(METHODS))
         print(f"{suite}: {time.perf_counter() - start:.0f} s\n")
         print_table(list(table), table.to_numpy().tolist())
 

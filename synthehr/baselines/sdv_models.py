@@ -6,6 +6,9 @@ from synthehr.baselines.method import NO_GUARANTEE, Method, Outcome, Setting
 from synthehr.cells import dates
 from synthehr.errors import SynthehrError
 
+# CTGAN's own 300 epochs take hours on a CPU for a hospital's table, so it stops after this many rows.
+_ROWS_SEEN, _MOST_EPOCHS = 1_500_000, 300
+
 
 def _method(name: str, synthesizer: str) -> Method:
     def run(setting: Setting, _: float) -> Outcome:
@@ -21,7 +24,9 @@ def _method(name: str, synthesizer: str) -> Method:
             if f.ordered and len(f.knots) > 24
         }
         kinds = {name: {"sdtype": "numerical" if name in ordered else "categorical"} for name in table}
-        model = getattr(single_table, synthesizer)(Metadata.load_from_dict({"tables": {"table": {"columns": kinds}}}))
+        metadata = Metadata.load_from_dict({"tables": {"table": {"columns": kinds}}})
+        epochs = {"epochs": min(_MOST_EPOCHS, -(-_ROWS_SEEN // len(table)))} if name == "sdv-ctgan" else {}
+        model = getattr(single_table, synthesizer)(metadata, **epochs)
         model.fit({"table": table.assign(**ordered)})
         drawn: pd.DataFrame = model.sample(len(table))["table"]
         for feature in (f for f in features if f.name in ordered and f.kind != "number"):
