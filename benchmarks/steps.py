@@ -31,7 +31,9 @@ def ours(codes: torch.Tensor, widths: tuple[int, ...]) -> Step:
     import pandas as pd
 
     table, device = load_table(pd.DataFrame(codes.cpu().numpy())), codes.device
-    gate = Gate(Cohort(table, None, Scorer(built_in_policy(), []), False, device), Budget(epsilon=1, delta=1e-6))
+    gate = Gate(
+        Cohort.of_table(table, None, Scorer(built_in_policy(), []), False, device), Budget(epsilon=1, delta=1e-6)
+    )
     gate.commit(noisy_count=PATIENTS, critic_share=0.5, batch=BATCH, steps=20_000)
     gate.encode(
         [

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from synthehr.evaluation.report import Report, evaluate
     from synthehr.ledger import Ledger
     from synthehr.roles import sensitivity_profile
+    from synthehr.simulated_histories import simulate_histories
     from synthehr.simulation import simulate
     from synthehr.synthesizer import Synthesizer, load
     from synthehr.tables.reading import read_table
@@ -32,6 +33,7 @@ __all__ = [
     "run",
     "sensitivity_profile",
     "simulate",
+    "simulate_histories",
 ]
 
 # Loaded on first use, so that `synthehr --help` does not wait for numerical libraries.
@@ -48,6 +50,7 @@ _HOMES = {
     "load": "synthesizer",
     "read_table": "tables.reading",
     "simulate": "simulation",
+    "simulate_histories": "simulated_histories",
 }
 
 

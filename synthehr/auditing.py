@@ -20,11 +20,12 @@ from synthehr.privacy.accountant import Budget, gaussian_epsilon, spent
 from synthehr.privacy.clipping import Network
 from synthehr.privacy.cohort import Cohort
 from synthehr.privacy.gate import Gate
-from synthehr.privacy.questions import WorstPairs
+from synthehr.privacy.questions import Focus, WorstPairs
 from synthehr.privacy.views import TEXT, Keys, Partition, Source
 from synthehr.progress import Progress, silent
 from synthehr.sensitivity.policy import built_in_policy
 from synthehr.sensitivity.scoring import Scorer
+from synthehr.tables.extract import ALONE, Extract
 from synthehr.tables.table import Table, TextColumn
 
 CANARIES = 1_500
@@ -36,6 +37,8 @@ _GUESSED = 0.08
 VIOLATION_CONFIDENCE = 0.9999
 _DIAGNOSIS_OF_TIER = ("I10", "F32.9", "B20")
 _BATCH, _COPIES = 64, 3
+# A canary with a history has far more rows than the cap, all pointing the same way.
+_HISTORY_ROWS, _CAP = 12, 2
 _MARK = Source(column="mark")
 
 
@@ -70,32 +73,41 @@ class _Audit:
         self.words = tuple(f"{TEXT}{number}" for number in range(len(self.tiers)))
         self._scorer = Scorer(built_in_policy(), ["diagnosis"])
 
-    def gate(self, marks: np.ndarray, tiers: np.ndarray) -> tuple[Gate, float]:
-        """A gate on these patients, with the default model's plan, and its noisy count."""
-        diagnoses = TextColumn(pa.array(_DIAGNOSIS_OF_TIER), tiers)
-        table = Table(("mark", "diagnosis"), [{"mark": TextColumn.of(pa.array(marks)), "diagnosis": diagnoses}])
-        gate = Gate(Cohort(table, None, self._scorer, True, torch.device("cpu")), self.budget)
+    def gate(self, marks: np.ndarray, tiers: np.ndarray, rows: int = 1) -> tuple[Gate, float]:
+        """A gate on these patients, with the default model's plan, and its noisy count.
+
+        All of a patient's `rows` have their mark, and only the last has their tier's diagnosis.
+        """
+        diagnoses = np.outer(tiers, np.arange(rows) == rows - 1).ravel()
+        columns = {
+            "patient": TextColumn.of(pa.array(np.arange(len(marks)).repeat(rows))),
+            "mark": TextColumn.of(pa.array(marks.repeat(rows))),
+            "diagnosis": TextColumn(pa.array(_DIAGNOSIS_OF_TIER), diagnoses),
+        }
+        extract = Extract.of(Table(tuple(columns), [columns]), "patient" if rows > 1 else None)
+        gate = Gate(Cohort(extract, {ALONE: self._scorer}, True, torch.device("cpu")), self.budget)
         count, recipe = gate.count(), dpctgan.RECIPE
         gate.commit(noisy_count=len(self.tiers) / 2, critic_share=recipe.critic_share, batch=_BATCH, steps=recipe.steps)
+        gate.focus(Focus(ALONE, cap=_CAP if rows > 1 else None))
         return gate, count
 
-    def with_canaries(self, crowd: int = 0) -> Gate:
+    def with_canaries(self, rows: int = 1, crowd: int = 0) -> Gate:
         """The included canaries, and `crowd` ordinary patients who share each canary's mark."""
         others = np.repeat(np.arange(len(self.tiers)), crowd)
         marks, tiers = np.flatnonzero(self.included), self.tiers[self.included]
-        return self.gate(np.append(marks, others), np.append(tiers, others * 0))[0]
+        return self.gate(np.append(marks, others), np.append(tiers, others * 0), rows)[0]
 
-    def sums(self) -> np.ndarray:
-        gate = self.with_canaries()
+    def sums(self, rows: int = 1) -> np.ndarray:
+        gate = self.with_canaries(rows)
         return gate.sums("audit", [Partition(source=_MARK, words=self.words)], [gate.left])[0].values[1:]
 
-    def keys(self) -> np.ndarray:
-        gate = self.with_canaries(crowd=int(9 / self.budget.mu) + 2)
+    def keys(self, rows: int = 1) -> np.ndarray:
+        gate = self.with_canaries(rows, crowd=int(9 / self.budget.mu) + 2)
         (found,) = gate.keys("audit", [Keys(source=_MARK)], gate.left, 1.0, pooled=False).counts
         return np.array([found.get(word, 0.0) for word in self.words])
 
-    def gradients(self) -> np.ndarray:
-        gate, size = self.with_canaries(), len(self.words) + 1
+    def gradients(self, rows: int = 1) -> np.ndarray:
+        gate, size = self.with_canaries(rows), len(self.words) + 1
         # Several copies of the column leave less of each gradient's norm to the shared bias.
         gate.encode([Partition(source=_MARK, words=self.words)] * _COPIES)
         network = Network(torch.zeros(size * _COPIES + 1), (size * _COPIES, 1), torch.zeros(size * _COPIES), 0.3)
@@ -134,7 +146,7 @@ def audit(
     critic = [spent(plan, weight, delta, 0.002 * epsilon, statistics=False) for weight in plan.weights]
     everyone = np.arange(len(run.tiers))
     few = everyone[everyone % canaries < _GATES_SHARE * canaries]
-    progress("Auditing", 0, 5)
+    progress("Auditing", 0, 1)
     counts, choices = run.one_by_one(few)
     stages: list[tuple[str, np.ndarray, Callable[[], np.ndarray], Sequence[float]]] = [
         ("count", few, lambda: counts, [share * budget.count_epsilon for share in budget.shares]),
@@ -142,6 +154,9 @@ def audit(
         ("keys", everyone, run.keys, statistics),
         ("choices", few, lambda: choices, statistics),
         ("critic", everyone, run.gradients, critic),
+        ("sums of histories", everyone, lambda: run.sums(_HISTORY_ROWS), statistics),
+        ("keys of histories", everyone, lambda: run.keys(_HISTORY_ROWS), statistics),
+        ("critic on histories", everyone, lambda: run.gradients(_HISTORY_ROWS), critic),
     ]
     results = []
     for done, (stage, asked, attack, claims) in enumerate(stages, start=1):

@@ -32,7 +32,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[Path, Argument(help="A CSV, TSV, Parquet or Excel file of patients.", metavar="DATA")]
+Data = Annotated[Path, Argument(help="A CSV, TSV, Parquet or Excel file, or a folder of linked ones.", metavar="DATA")]
+OneTable = Annotated[Path, Argument(help="A CSV, TSV, Parquet or Excel file of patients.", metavar="DATA")]
 Model = Annotated[Path, Argument(help="A model file.", metavar="MODEL")]
 OutFile = Annotated[Path, Option(help="The file to write.")]
 OutFolder = Annotated[Path, Option(help="The folder to write.")]
@@ -53,6 +54,7 @@ def _fit_options(
     delta: Delta = 1e-6,
     model: Annotated[str, Option(help="dpctgan, dpgan or independent.")] = "dpctgan",
     uniform: Annotated[bool, Option("--uniform", help="Give every patient the same ε.")] = False,
+    one_row: Annotated[bool, Option("--one-row", help="Learn one random row of each patient, not histories.")] = False,
     policy: PolicyFile = None,
     schema: SchemaFile = None,
     patient_id: PatientId = None,
@@ -101,6 +103,7 @@ def _run(synthesizer: "synthehr.Synthesizer", data: Any, out: Path, **roles: Any
     with progress_bar() as progress:
         report = synthehr.run(synthesizer, data, out, progress=progress, **roles)
     terminal.show_certificate(synthesizer.certificate)
+    terminal.show_left_out(synthesizer.left_out)
     say(f"Ledger: {synthesizer.spending}.\n")
     say(f"{'To share' if report.verdict == 'pass' else 'Hold back for now'}: {out / 'release'}")
     _conclude(report, out / "private")
@@ -141,7 +144,7 @@ def run(
 
 @command
 def fit(data: Data, out: OutFile, **options: Any) -> None:
-    """Learn a private model of a table."""
+    """Learn a private model of a table, or of a folder of linked tables."""
     check_output(out, data, options["policy"], options["schema"], options["ledger"])
     synthesizer = synthehr.Synthesizer(**options)
     with progress_bar() as progress:
@@ -150,23 +153,29 @@ def fit(data: Data, out: OutFile, **options: Any) -> None:
         return
     synthesizer.save(out)
     terminal.show_certificate(synthesizer.certificate)
+    terminal.show_left_out(synthesizer.left_out)
     say(f"Ledger: {synthesizer.spending}.\nWrote {out}")
 
 
 @command
 def sample(
     model: Model,
-    out: Annotated[Path, Option(help="A .csv, .tsv or .parquet file to write.")],
-    rows: Annotated[int | None, Option(help="By default, the noisy count of patients.")] = None,
+    out: Annotated[Path, Option(help="A .csv, .tsv or .parquet file to write, or a folder for linked tables.")],
+    rows: Annotated[int | None, Option(help="The number of rows, of the first table if there are several.")] = None,
+    patients: Annotated[int | None, Option(help="Or the number of patients; by default their noisy count.")] = None,
     seed: Annotated[int | None, Option(help="Makes the draw repeatable.")] = None,
     where: Annotated[list[str] | None, Option(help="A condition such as sex=F or 'age>=65'; repeatable.")] = None,
+    format: Annotated[str | None, Option(help="For a folder: csv (the default), tsv, csv.gz or parquet.")] = None,
 ) -> None:
     """Draw synthetic rows from a model. This costs no budget."""
-    check_output(out, model)
     synthesizer = synthehr.load(model)
+    if not synthesizer.linked:
+        check_output(out, model)
     with progress_bar() as progress:
-        synthesizer.write(out, rows, seed=seed, where=where or (), progress=progress)
-    say(f"Wrote {synthesizer.certificate.noisy_patients if rows is None else rows:,} rows to {out}")
+        written = synthesizer.write(
+            out, rows, patients=patients, seed=seed, where=where or (), format=format, progress=progress
+        )
+    say(f"Wrote {', '.join(f'{count:,} rows' + (name and f' of {name}') for name, count in written.items())} to {out}")
 
 
 @command
@@ -197,6 +206,7 @@ def evaluate(
     target: Target = None,
     patient_id: PatientId = None,
     policy: PolicyFile = None,
+    schema: Annotated[Path | None, Option(help="For its keys and order_by; see `synthehr schema`.")] = None,
     certificate: Annotated[Path | None, Option(help="A certificate.json or a model file.")] = None,
     quasi_identifiers: QuasiIdentifiers = None,
     sensitive: Sensitive = None,
@@ -215,6 +225,7 @@ def evaluate(
             target=target,
             patient_id=patient_id,
             policy=policy,
+            schema=schema,
             certificate=certificate,
             quasi_identifiers=_listed(quasi_identifiers),
             sensitive=_listed(sensitive),
@@ -227,7 +238,7 @@ def evaluate(
 
 @command
 def compare(
-    data: Data,
+    data: OneTable,
     target: Annotated[str, Option(help="The column that models will predict.")],
     out: OutFolder,
     methods: Annotated[list[str] | None, Option(help="By default all but SDV's; repeat, or use commas.")] = None,
@@ -269,7 +280,7 @@ def compare(
 
 @command
 def perturb(
-    data: Data,
+    data: OneTable,
     out: Annotated[Path, Option(help="A .csv, .tsv or .parquet file to write.")],
     epsilon: Annotated[float, Option(help="One record's total, split among its columns.")] = 1.0,
     mechanism: Annotated[str, Option(help="hybrid, laplace, gaussian or response.")] = "hybrid",
@@ -314,9 +325,9 @@ def _write_new(out: Path, text: str) -> None:
 def schema(data: Data, out: OutFile) -> None:
     """Write a schema file to edit, from the column names alone."""
     from synthehr.schema.template import draft_schema
-    from synthehr.tables.reading import load_table
+    from synthehr.tables.extract import load_tables
 
-    _write_new(out, draft_schema(load_table(data).names))
+    _write_new(out, draft_schema(load_tables(data)))
 
 
 @command

@@ -4,104 +4,103 @@ import math
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-import numpy as np
 import torch
 
 from synthehr.devices import resolve_device
-from synthehr.errors import SynthehrError, TooFewPatientsError, require_column
-from synthehr.modelfile import Fitted, TableModel
-from synthehr.models import dpctgan, dpgan, independent
-from synthehr.models.domain import Domain, Variable
+from synthehr.errors import SynthehrError, TooFewPatientsError
+from synthehr.learning.census import Census, take_census
+from synthehr.learning.extract import learn_all, plan_jobs
+from synthehr.learning.table import MODELS, tier_sizes
+from synthehr.modelfile import Fitted, PublicTable, TableModel
 from synthehr.options import FitOptions
 from synthehr.privacy.accountant import Budget, gaussian_epsilon, gaussian_mu
 from synthehr.privacy.certificate import Certificate, Stage, TierClaim
 from synthehr.privacy.cohort import Cohort
 from synthehr.privacy.gate import Gate
-from synthehr.privacy.questions import TierSizes
 from synthehr.progress import Progress
-from synthehr.roles import resolve_key, scorer_for
-from synthehr.schema.declared import Declared
-from synthehr.schema.discovery import discover
-from synthehr.schema.fields import Schema
-from synthehr.schema.kinds import public_drafts, refuse_unnamed_key, vote_on_kinds
-from synthehr.schema.links import LINKS_SHARE, discover_links
-from synthehr.schema.survey import Survey, significant
+from synthehr.roles import Roles
+from synthehr.schema.kinds import Draft
 from synthehr.sensitivity.policy import Policy
-from synthehr.tables.table import Table
+from synthehr.tables.extract import Extract
 
-_MODELS = {"dpctgan": dpctgan, "dpgan": dpgan, "independent": independent}
 # Patients times μ over the root of the width. Below this, not even a value that a third of the
 # patients share passes its threshold. A column that the schema declares needs no threshold.
 _LEAST_SIGNAL, _DECLARED_COLUMN = 60, 0.2
-_TIER_SIZES_SHARE = 0.004
+# A table of histories lowers its cap until it has this many times that signal.
+_COMFORTABLE = 10
 
 
-def fit_table(
-    table: Table,
+def fit_extract(
+    roles: Roles,
     options: FitOptions,
     policy: Policy,
-    declared: Declared,
     reserve: Callable[[], None],
     progress: Progress,
     open_cohort: Callable[..., Cohort],
 ) -> Fitted:
     """`reserve` is called once the options are known to be sound, before the first question."""
-    columns, delimiter = table.names, table.delimiter
-    patient_id = options.patient_id or declared.patient_id
-    key = resolve_key(columns, patient_id)
-    drafts = public_drafts(columns, declared, key, options.target)
-    modelled = [draft for draft in drafts if draft.kind not in ("identifier", "empty", "formula")]
-    if options.target is not None:
-        require_column(options.target, columns, "target")
-        if all(draft.name != options.target for draft in modelled):
-            raise SynthehrError(
-                f"The target {options.target!r} is the patient key, dropped or computed; choose another."
-            )
-    if not modelled:
+    extract, relations = roles.extract, roles.extract.relations
+    drafts = {relation.name: roles.drafts(relation, options.target) for relation in relations}
+    target = None if options.target is None else roles.locate(options.target, "target")
+    if target is not None and all(draft.name != target[1] for draft in _modelled(drafts[target[0]])):
+        raise SynthehrError(f"The target {options.target!r} is a key, dropped or computed; choose another.")
+    if not any(map(_modelled, drafts.values())):
         raise SynthehrError("Every column is an identifier or dropped, so there is nothing to learn.")
-    device = resolve_device(options.device)
-    scorer = scorer_for(policy, columns, key, declared, options.target)
+    if options.one_row and not extract.alone:
+        raise SynthehrError("--one-row is for one table; linked tables are always learned as histories.")
+    device, scorers = resolve_device(options.device), roles.scorers(policy, options.target)
     budget = Budget(epsilon=options.epsilon, delta=options.delta, shares=(1.0,) if options.uniform else policy.shares())
     progress("Scoring patients", 0, 1)
-    gate = Gate(open_cohort(table, key, scorer, len(budget.shares) > 1, device), budget)
-    del table
+    gate = Gate(open_cohort(extract, scorers, len(budget.shares) > 1, device), budget)
 
     reserve()
     count = gate.count()
-    needs = sum(_DECLARED_COLUMN if d.declared.values or d.declared.bins else 1 for d in modelled)
-    _refuse_too_few(count, budget, needs)
-    model = _MODELS[options.model]
-    recipe = model.RECIPE
-    gate.commit(noisy_count=count, critic_share=recipe.critic_share, batch=recipe.batch, steps=recipe.steps)
+    needs = sum(
+        _DECLARED_COLUMN if d.declared.values or d.declared.bins else 1
+        for own in drafts.values()
+        for d in _modelled(own)
+    )
+    needed = _LEAST_SIGNAL * math.sqrt(max(needs, 2)) / budget.mu
+    _refuse_too_few(count, needed, budget)
+    recipe = MODELS[options.model].RECIPE.for_tables(len(relations))
+    steps = recipe.steps * len(relations)
+    gate.commit(noisy_count=count, critic_share=recipe.critic_share, batch=recipe.batch, steps=steps)
 
     progress("Discovering the schema", 0, 1)
-    # A count needs no more than a thousandth of the patients in precision.
-    (tiers,) = gate.sums("tier sizes", [TierSizes()], [min(_TIER_SIZES_SHARE * gate.left, (1000 / count) ** 2)])
-    sizes = np.maximum(significant(tiers, 2), np.eye(len(tiers.values))[0])
-    _refuse_too_few(max(count / 2, float(sizes.sum())), budget, needs)
-    survey = Survey(gate, max(float(sizes.sum()), count / 2), len(modelled), recipe.schema_boost)
-    vote_on_kinds(survey, drafts)
+    census = Census(relations[0].name, {})
+    if extract.patient_id is not None and not options.one_row:
+        census = take_census(gate, relations, count, _COMFORTABLE * needed)
+    jobs = plan_jobs(roles, census, options, policy, device, progress)
+    gate.focus(jobs[0].focus)
+    tiers = tier_sizes(gate, gate.left, count)
+    _refuse_too_few(max(count / 2 * extract.alone, float(tiers.values.sum())), needed, budget)
     # A bare `id` may only number the rows, so it does not settle the matter.
-    if patient_id is None and (key is None or key.lower() == "id"):
-        refuse_unnamed_key(survey, drafts, key)
-    schema = discover(survey, drafts, declared, scorer, delimiter)
-
-    gate.encode([field.view for field in schema.fields])
-    domain = _domain(schema, options.target, survey.total, tiers.sigma * math.sqrt(np.count_nonzero(sizes)))
-    stream = torch.Generator(device).manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))
+    doubt = extract.alone and not roles.key_was_named and (extract.patient_id or "id").lower() == "id"
     with torch.enable_grad():
-        mixture = model.train(gate, domain, stream, gate.left - survey.whole(LINKS_SHARE), progress)
-    schema = schema.model_copy(update={"links": discover_links(gate, schema, mixture.pair, domain.total)})
-    patients = max(1, round(float((sizes / gate.plan.weights).sum() * domain.total / sizes.sum())))
-    certificate = _certificate(gate, options, policy, schema, key, patients)
-    manifest = TableModel(
-        layout=schema, scored=scorer.columns, diagnoses=tuple(sorted(scorer.diagnoses)), target=options.target
-    )
-    return Fitted(certificate, policy, manifest, mixture)
+        learned = learn_all(gate, jobs, census, relations, tiers, doubt)
+    tables, chains = tuple(own.model for own in learned), tuple(own.chain for own in learned)
+    untilted = (tiers.values / gate.plan.weights).sum() / tiers.values.sum()
+    patients = max(1, round(float(untilted * learned[0].domain.total)))
+    if not any(column.fields for table in tables for column in table.layout.shown):
+        raise TooFewPatientsError(
+            "No column has values that enough patients share. Add patients, raise --epsilon, or declare "
+            "kinds, categories and ranges with --schema."
+        )
+    certificate = _certificate(gate, options, policy, tables, extract, patients)
+    public = {
+        name: PublicTable(
+            key=extract.public_keys.get(name), columns={c: table.column(c).cells().to_pylist() for c in table.names}
+        )
+        for name, table in extract.public.items()
+    }
+    return Fitted(certificate, policy, tables, chains, public)
 
 
-def _refuse_too_few(count: float, budget: Budget, width: float) -> None:
-    needed = _LEAST_SIGNAL * math.sqrt(max(width, 2)) / budget.mu
+def _modelled(drafts: Sequence[Draft]) -> list[Draft]:
+    return [draft for draft in drafts if draft.modelled]
+
+
+def _refuse_too_few(count: float, needed: float, budget: Budget) -> None:
     if count < needed:
         raise TooFewPatientsError(
             f"The table is too small for ε = {budget.epsilon:g}: it has about {max(0, round(count, -2)):,.0f} patients "
@@ -110,32 +109,10 @@ def _refuse_too_few(count: float, budget: Budget, width: float) -> None:
         )
 
 
-def _domain(schema: Schema, target: str | None, total: float, total_sigma: float) -> Domain:
-    variables = []
-    for field in schema.fields:
-        ordered = field.levels[field.view.first_interval :][np.array(field.mass[field.view.first_interval :]) > 0]
-        variables.append(
-            Variable(
-                field.level_mass(),
-                field.sigma,
-                int(ordered.min()) if field.ranked and len(ordered) else field.view.size,
-            )
-        )
-    # Every variable's counts add up to the total, so together they sharpen it.
-    sums = [total, *(variable.counts.sum() for variable in variables)]
-    variances = np.array([total_sigma**2, *(variable.sigma**2 * variable.size for variable in variables)])
-    agreeing = np.abs(np.array(sums) - total) < 3 * np.sqrt(variances + total_sigma**2)
-    owners = {column.name: column for column in schema.columns}
-    fields: Sequence[int] = owners[owners[target].parent or target].fields if target else ()
-    return Domain(
-        tuple(variables), float(np.average(sums, weights=agreeing / variances)), fields[0] if fields else None
-    )
-
-
 def _certificate(
-    gate: Gate, options: FitOptions, policy: Policy, schema: Schema, key: str | None, patients: int
+    gate: Gate, options: FitOptions, policy: Policy, tables: Sequence[TableModel], extract: Extract, patients: int
 ) -> Certificate:
-    budget, plan = gate.budget, gate.plan
+    budget, plan, key = gate.budget, gate.plan, extract.patient_id
     named = [("all patients", 1.0)] if options.uniform else [(tier.name, tier.up_to) for tier in policy.tiers]
     ceiling = gaussian_mu(budget.epsilon, budget.delta)
     tiers = [
@@ -176,6 +153,13 @@ def _certificate(
             ),
         ),
         noisy_patients=patients,
-        columns={column.name: schema.describe(column) for column in schema.columns},
+        columns={
+            table.relation.label(column.name): table.describe(column)
+            for table in tables
+            if table.relation
+            for column in table.layout.shown
+        },
+        tables={table.relation.name: table.bound for table in tables if table.relation}
+        | dict.fromkeys(extract.public, "declared public, and copied as it is"),
         version=version("synthehr"),
     )

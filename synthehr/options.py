@@ -18,6 +18,7 @@ class FitOptions:
     delta: float
     model: ModelName
     uniform: bool
+    one_row: bool
     patient_id: str | None
     target: str | None
     device: DeviceName

@@ -1,7 +1,8 @@
 """The library's entry point: fit, sample, save and load."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
@@ -14,23 +15,30 @@ from synthehr.modelfile import Fitted
 from synthehr.options import DeviceName, FitOptions, ModelName, check_seed
 from synthehr.privacy.certificate import Certificate
 from synthehr.progress import Progress, silent
-from synthehr.sampling import Sampler
+from synthehr.sampling import Block, Sampler
 from synthehr.schema import sdv
-from synthehr.schema.conditions import Where, parse_where
-from synthehr.schema.declared import SchemaSource, load_declared
+from synthehr.schema.conditions import Where
+from synthehr.schema.declared import SchemaSource
 from synthehr.sensitivity.policy import Policy, load_policy
-from synthehr.tables.reading import TableSource, load_table
+from synthehr.tables.extract import ALONE, DataSource, is_table_file, load_tables
 from synthehr.tables.table import Table
-from synthehr.tables.writing import delimiter_for, write_table
+from synthehr.tables.writing import delimiter_for, write_folder, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from synthehr.roles import Roles
+
 MAX_ROWS = 1_000_000_000
+_LEFT_OUT = {
+    "orphans": "had a blank key or no parent, and were left out",
+    "further rows": "were further rows of a patient, and were left out",
+    "past the cap": "belong to patients with more rows than the cap, and counted for less",
+}
 
 
 class Synthesizer:
-    """Learns a patient table under (ε, δ)-differential privacy and draws synthetic rows from it.
+    """Learns a patient table, or linked ones, under (ε, δ)-differential privacy and draws synthetic rows from it.
 
     `seed` fixes only the public random stream, such as initial weights. The noise cannot be seeded.
     """
@@ -42,6 +50,7 @@ class Synthesizer:
         delta: float = 1e-6,
         model: ModelName = "dpctgan",
         uniform: bool = False,
+        one_row: bool = False,
         policy: Policy | PathLike | None = None,
         schema: SchemaSource = None,
         patient_id: str | None = None,
@@ -56,6 +65,7 @@ class Synthesizer:
             delta=delta,
             model=model,
             uniform=uniform,
+            one_row=one_row,
             patient_id=None if patient_id is None else str(patient_id),
             target=None if target is None else str(target),
             device=device,
@@ -67,21 +77,43 @@ class Synthesizer:
         self._fitted: Fitted | None = None
         self.spending: Spending | None = None
         """The ledger's running total for this data set, after the last fit."""
+        self.left_out: list[str] = []
+        """What the last fit left out or weighted down. Exact, and so for the custodian alone; it is never saved."""
 
-    def fit(self, data: TableSource, progress: Progress = silent) -> Self:
-        """Learn a DataFrame or a file. Every call spends the budget again."""
+    def fit(self, data: "DataSource | Roles", progress: Progress = silent) -> Self:
+        """Learn a DataFrame or a file, or a dictionary or folder of them. Every call spends the budget again."""
         # Imported late: torch takes seconds, and sampling does not need it.
-        from synthehr.fitting import fit_table
+        from synthehr.fitting import fit_extract
         from synthehr.privacy.cohort import Cohort
         from synthehr.privacy.ranks import across_ranks
+        from synthehr.roles import Roles, resolve_roles
 
-        def fit_with(table: Table, open_cohort: Callable[..., Cohort]) -> Fitted:
-            reserve = functools.partial(self.reserve, table.names, self.options.epsilon)
-            declared = load_declared(self.schema, table.names)
-            return fit_table(table, self.options, self.policy, declared, reserve, progress, open_cohort)
+        def fit_with(tables: Mapping[str, Table] | Roles, open_cohort: Callable[..., Cohort]) -> Fitted:
+            roles = tables if isinstance(tables, Roles) else resolve_roles(tables, self.schema, self.options.patient_id)
+            reserve = functools.partial(self.reserve, roles.extract.labels, self.options.epsilon)
+            opened: list[Cohort] = []
+
+            def open_and_keep(*arguments: object) -> Cohort:
+                opened.append(open_cohort(*arguments))
+                return opened[0]
+
+            fitted = fit_extract(roles, self.options, self.policy, reserve, progress, open_and_keep)
+            self.left_out = [
+                f"{rows:,} rows{table and f' of {table!r}'} {_LEFT_OUT[cause]}."
+                for (table, cause), rows in opened[0].left_out().items()
+                if rows
+            ]
+            self.left_out += [
+                f"The table {name!r} has no link to the patients and is not declared public, so it was left out."
+                for name in roles.extract.unlinked
+            ]
+            return fitted
 
         progress("Reading", 0, 1)
-        self._fitted = across_ranks(data, fit_with) if world_size() > 1 else fit_with(load_table(data), Cohort)
+        if isinstance(data, Roles):
+            self._fitted = fit_with(data, Cohort)
+        else:
+            self._fitted = across_ranks(data, fit_with) if world_size() > 1 else fit_with(load_tables(data), Cohort)
         return self
 
     def reserve(self, columns: Sequence[str], epsilon: float) -> None:
@@ -98,49 +130,93 @@ class Synthesizer:
     def certificate(self) -> Certificate:
         return self.fitted.certificate
 
-    def sample(self, rows: int | None = None, *, seed: int | None = None, where: Where = ()) -> "pd.DataFrame":
-        """Draw rows, by default as many as the noisy count of patients. This costs no budget."""
-        import pandas as pd
+    @property
+    def linked(self) -> bool:
+        """Whether the model is of a folder of tables."""
+        return self.fitted.shown[0][0].name != ALONE
 
-        table = pa.concat_tables(self._blocks(rows, seed, where, typed=True, progress=silent))
-        frame = table.to_pandas()
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-            if column.null_count and column.type in nullable:
-                frame[name] = column.to_pandas(types_mapper=nullable.get)
-        return frame
+    def sample(
+        self, rows: int | None = None, *, patients: int | None = None, seed: int | None = None, where: Where = ()
+    ) -> Any:
+        """Draw a DataFrame, or a dictionary of them for linked tables. This costs no budget.
+
+        `rows` counts the rows of the first table. By default there are as many patients as the noisy count.
+        """
+        blocks = list(self._blocks(rows, patients, seed, where, typed=True, progress=silent))
+        frames = {name: _frame(pa.concat_tables(b[name] for b in blocks if name in b)) for name in blocks[0]}
+        return frames if self.linked else frames[ALONE]
 
     def write(
         self,
         path: PathLike,
         rows: int | None = None,
         *,
+        patients: int | None = None,
         seed: int | None = None,
         where: Where = (),
+        format: str | None = None,
         progress: Progress = silent,
-    ) -> None:
-        """Draw rows into a CSV, TSV or Parquet file, in memory that does not grow with `rows`."""
-        write_table(path, self._blocks(rows, seed, where, typed=delimiter_for(path) is None, progress=progress))
+    ) -> dict[str, int]:
+        """Draw into a CSV, TSV or Parquet file, in memory that does not grow with the draw. Returns the rows written.
+
+        Linked tables go into a folder, as CSV unless `format` is another ending.
+        """
+        if self.linked and is_table_file(path):
+            raise SynthehrError(f"This model has several tables; name a folder for them, not {path}.")
+        if format and not self.linked:
+            raise SynthehrError("--format is for a folder of tables; a file's name gives its format.")
+        ending, written = format or "csv", Counter[str]()
+        typed = delimiter_for(f"each table.{ending}" if self.linked else path) is None
+
+        def counted() -> Iterator[Block]:
+            for block in self._blocks(rows, patients, seed, where, typed, progress):
+                written.update({name: len(table) for name, table in block.items()})
+                yield block
+
+        if self.linked:
+            write_folder(path, self.certificate.tables, ending, counted())
+        else:
+            write_table(path, (block[ALONE] for block in counted()))
+        return dict(written)
 
     def _blocks(
-        self, rows: int | None, seed: int | None, where: Where, typed: bool, progress: Progress
-    ) -> Iterator[pa.Table]:
-        rows = self.certificate.noisy_patients if rows is None else rows
-        if not (hasattr(rows, "__index__") and 0 <= rows <= MAX_ROWS):
-            raise SynthehrError(f"The number of rows must be a whole number from 0 to {MAX_ROWS:,}, not {rows!r}.")
+        self, rows: int | None, patients: int | None, seed: int | None, where: Where, typed: bool, progress: Progress
+    ) -> Iterator[Block]:
+        if rows is not None and patients is not None:
+            raise SynthehrError("Give a number of rows or of patients, not both.")
+        wanted = next(number for number in (rows, patients, self.certificate.noisy_patients) if number is not None)
+        if not (hasattr(wanted, "__index__") and 0 <= wanted <= MAX_ROWS):
+            unit = "patients" if rows is None else "rows"
+            raise SynthehrError(f"The number of {unit} must be a whole number from 0 to {MAX_ROWS:,}, not {wanted!r}.")
         check_seed(seed)
-        sampler, done = Sampler(self.fitted), 0
-        for block in sampler.blocks(rows, seed, parse_where(where, sampler.schema.names), typed):
-            done += len(block)
-            progress("Sampling", done, rows)
-            yield block
+        public = {
+            name: pa.table(
+                {c: pa.array([cell or None for cell in cells], pa.string()) for c, cells in table.columns.items()}
+            )
+            for name, table in self.fitted.public.items()
+        }
+        for block, done in Sampler(self.fitted, seed, where, typed).blocks(wanted, of_patients=rows is None):
+            progress("Sampling", done, wanted)
+            yield block | public
+            public = {}
 
     def sdv_metadata(self) -> dict[str, Any]:
-        """Metadata for `sample`'s table, which `sdv.metadata.Metadata.load_from_dict` takes."""
-        return sdv.export(self.fitted.table.layout)
+        """Metadata for `sample`'s tables, which `sdv.metadata.Metadata.load_from_dict` takes."""
+        tables = [(relation, table.layout) for relation, table in self.fitted.shown]
+        return sdv.export(tables, self.fitted.tables[0].relation)
 
     def save(self, path: PathLike) -> None:
         self.fitted.save(path)
+
+
+def _frame(table: pa.Table) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame, nullable = table.to_pandas(), {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and column.type in nullable:
+            frame[name] = column.to_pandas(types_mapper=nullable.get)
+    return frame
 
 
 def load(path: PathLike) -> Synthesizer:
@@ -154,7 +230,7 @@ def load(path: PathLike) -> Synthesizer:
         uniform=len(certificate.tiers) == 1,
         policy=fitted.policy,
         patient_id=certificate.patient_id,
-        target=fitted.table.target,
+        target=fitted.target,
     )
     synthesizer._fitted = fitted
     return synthesizer

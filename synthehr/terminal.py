@@ -45,6 +45,7 @@ def progress_bar() -> Iterator[Progress]:
 
 def show_certificate(certificate: "Certificate", stages: bool = False) -> None:
     show_table(("Column", "What was done"), certificate.columns.items())
+    show_table(("Table", "Learned from"), ((name or "(the only one)", how) for name, how in certificate.tables.items()))
     show_table(
         ("Tier", "CSS up to", "ε"),
         ((t.name, f"{t.css_up_to:g}", f"{t.epsilon:.3g}") for t in certificate.tiers),
@@ -64,6 +65,13 @@ def show_certificate(certificate: "Certificate", stages: bool = False) -> None:
     )
     for statement in certificate.statements()[: None if stages else 1]:
         say(statement)
+
+
+def show_left_out(notes: Sequence[str]) -> None:
+    if notes:
+        say("For you alone, since these numbers are exact:")
+    for note in notes:
+        say(f"  {note}")
 
 
 def show_report(report: "Report") -> None:

@@ -1,25 +1,24 @@
 """`run`: hold out patients, fit, write the release, and evaluate it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from synthehr.errors import SynthehrError, require_column
-from synthehr.evaluation.report import REPORT_FILES, Report, evaluate
+from synthehr.errors import SynthehrError
+from synthehr.evaluation.report import REPORT_FILES, Report, assess
 from synthehr.files import PathLike, check_output
 from synthehr.launch import world_size
-from synthehr.options import ROWS_ARE_PEOPLE
-from synthehr.privacy.patients import HOLDOUT_SHARE, hold_out
+from synthehr.privacy.linking import hold_out
 from synthehr.progress import Progress, silent
-from synthehr.release import RELEASE_FILES, write_release
-from synthehr.roles import resolve_key
-from synthehr.schema.declared import load_declared
+from synthehr.release import check_release, synthetic_path, write_release
+from synthehr.roles import resolve_roles
 from synthehr.synthesizer import Synthesizer
-from synthehr.tables.reading import TableSource, load_table
+from synthehr.tables.extract import DataSource, load_tables
 
 
 def run(
     synthesizer: Synthesizer,
-    data: TableSource,
+    data: DataSource,
     out: PathLike,
     *,
     quasi_identifiers: Sequence[str] = (),
@@ -29,30 +28,31 @@ def run(
     """Write `out/release`, which may be shared, and `out/private`, which may not."""
     if world_size() > 1:
         raise SynthehrError("Only `fit` runs on several ranks; run this in one process.")
-    release, private = Path(out) / "release", Path(out) / "private"
-    for path in (*(release / name for name in RELEASE_FILES), *(private / name for name in REPORT_FILES)):
-        check_output(path, data, synthesizer.schema)
+    release, private, options = Path(out) / "release", Path(out) / "private", synthesizer.options
+    for name in REPORT_FILES:
+        check_output(private / name, data, synthesizer.schema)
     progress("Reading", 0, 1)
-    table = load_table(data)
+    roles = resolve_roles(load_tables(data), synthesizer.schema, options.patient_id)
+    linked = not roles.extract.alone
+    check_release(release, linked, data, synthesizer.schema)
     for name in (*quasi_identifiers, *sensitive):
-        require_column(name, table.names, "quasi-identifier or sensitive column")
-    options = synthesizer.options
-    key = resolve_key(table.names, options.patient_id or load_declared(synthesizer.schema, table.names).patient_id)
-    training, holdout = hold_out(table, key, HOLDOUT_SHARE)
-    write_release(synthesizer.fit(training, progress), release, progress)
+        roles.locate(name, "quasi-identifier or sensitive column")
+    training, holdout = hold_out(roles.extract)
+    roles = replace(roles, extract=training)
+    write_release(synthesizer.fit(roles, progress), release, progress)
     # An earlier report must not seem to vouch for the new release if this evaluation is cut short.
     for name in REPORT_FILES:
         (private / name).unlink(missing_ok=True)
-    report = evaluate(
-        real=training,
-        holdout=holdout,
-        synthetic=release / RELEASE_FILES[0],
+    report = assess(
+        roles,
+        holdout.tables,
+        load_tables(synthetic_path(release, linked)),
         target=options.target,
-        patient_id=key or ROWS_ARE_PEOPLE,
         policy=synthesizer.policy,
         certificate=synthesizer.certificate,
         quasi_identifiers=quasi_identifiers,
         sensitive=sensitive,
+        left_out=synthesizer.left_out,
         progress=progress,
     )
     report.save(private)

@@ -13,7 +13,7 @@ import torch
 from helpers import open_gate, with_rows
 
 import synthehr
-from synthehr.privacy import noise
+from synthehr.privacy import cohort, noise, sgd, sheets
 from synthehr.privacy.clipping import Network
 from synthehr.privacy.cohort import Cohort
 from synthehr.privacy.gate import Gate
@@ -21,6 +21,7 @@ from synthehr.privacy.questions import TierSizes
 from synthehr.privacy.sgd import GradientSums
 from synthehr.privacy.views import TEXT, Keys, Partition, Source
 from synthehr.release import write_release
+from synthehr.simulated_histories import CONDITIONS, LAB_TESTS
 
 PATIENTS = 1500
 STRICT = {"diagnosis": "B20"}
@@ -51,6 +52,12 @@ def generated_table(seed):
     )
 
 
+def _first_row_each(patients, stream):
+    keep = np.zeros(len(patients), dtype=bool)
+    keep[np.unique(patients, return_index=True)[1]] = True
+    return keep & (patients >= 0)
+
+
 class Tape:
     """One fit's answers and pre-noise values. Given another tape, it answers with that one's answers."""
 
@@ -64,11 +71,21 @@ class Tape:
                 patch.setattr(owner, name, self._watching(name, getattr(owner, name)))
             patch.setattr(noise, "add_laplace", self._counting(noise.add_laplace))
             # Both fits get the same batches, and the added patient is in every one.
-            patch.setattr(noise.SecretStream, "poisson_sample", lambda _, n, rate: np.r_[:50, PATIENTS:n])
-            fitted = synthehr.Synthesizer(epsilon=6, target="died", seed=0, device="cpu", **options).fit(frame)
+            patch.setattr(
+                noise.SecretStream,
+                "poisson_sample",
+                lambda _, n, rate: np.r_[: min(50, n - bool(replaying)), n - bool(replaying) : n],
+            )
+            # Where a row is chosen at random, both fits get the same one of every other patient.
+            for module in (cohort, sheets):
+                patch.setattr(module, "one_row_each", getattr(module.one_row_each, "broken", _first_row_each))
+            patch.setattr(sgd._Histories, "one_row_of", lambda self, chosen, _: self._rows[self._starts[chosen]])
+            fitted = synthehr.Synthesizer(**{"epsilon": 6, "target": "died", **options}, seed=0, device="cpu").fit(
+                frame
+            )
             write_release(fitted, folder)
-            self.files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-        self.certificate = fitted.certificate
+            self.files = {path.name: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+        self.certificate, self.tables = fitted.certificate, fitted.fitted.tables
 
     def _answering(self, name, original):
         def ask(gate, *args, **kwargs):
@@ -105,8 +122,60 @@ def neighbouring_fits(seed, neighbour, **options):
     return first, Tape(with_rows(frame, rows), options, replaying=first), 0 if options.get("uniform") else tier
 
 
+def _added_history(rows, **cells):
+    days = np.datetime64("2022-01-01") + np.arange(rows)
+    stay = {"patient_id": "added", "ward": "medicine", "insulin": "no", "outcome": "home"}
+    return [{**stay, "encounter_id": i + 1, "admitted": day, "discharged": day, **cells} for i, day in enumerate(days)]
+
+
+# The added patient's encounters, the labs of each, and their diagnoses. Their encounters have others' numbers.
+HISTORIES = {
+    "500 visits alike": (_added_history(500), [{"test": "troponin", "value": 0.04}] * 4, ["I10"] * 300),
+    "one of everything": (
+        _added_history(3),
+        [{"test": test, "value": 1} for test in LAB_TESTS],
+        [*CONDITIONS, *CONDITIONS, "B20"],
+    ),
+    "odd cells": (
+        _added_history(2, ward="only this patient", admitted="never", outcome="died"),
+        [{"test": "only this test", "value": 1e308, "taken": "31/01/1850"}, {"test": "sodium", "value": "high"}],
+        ["F32.9"],
+    ),
+}
+
+
+def neighbouring_histories(seed, neighbour, linked=True, **options):
+    tables = synthehr.simulate_histories(PATIENTS * 2, seed=seed)
+    visits = tables["encounters"].set_index("encounter_id")
+    numbers = visits.groupby("patient_id").cumcount() + 1
+    keys = {"patient_id": visits["patient_id"], "encounter_id": numbers}
+    tables["labs"] = tables["labs"].assign(
+        **{name: tables["labs"]["encounter_id"].map(own) for name, own in keys.items()}
+    )
+    tables["encounters"] = tables["encounters"].assign(encounter_id=numbers.to_numpy())
+    stays, labs, codes = HISTORIES[neighbour]
+    added = {
+        "patients": [{"patient_id": "added", "sex": "F", "birth_date": "1950-01-01"}],
+        "encounters": stays,
+        "labs": [
+            {"patient_id": "added", "encounter_id": s["encounter_id"], "taken": s["admitted"], **lab}
+            for s in stays
+            for lab in labs
+        ],
+        "diagnoses": [{"patient_id": "added", "diagnosis": code} for code in codes],
+    }
+    # The added patient comes first, so that a wrong join would hand them the rows of others.
+    larger = {name: with_rows(table, added[name]) for name, table in tables.items()}
+    larger["encounters"] = larger["encounters"].iloc[np.roll(np.arange(len(larger["encounters"])), len(stays) * linked)]
+    options = {"epsilon": 12, "target": "outcome", **options}
+    first = Tape(tables if linked else tables["encounters"], options)
+    second = Tape(larger if linked else larger["encounters"], options, replaying=first)
+    assert all(own.history for own in first.tables[1:]) and len(first.tables) == (4 if linked else 2)
+    return first, second, max({"B20": 2, "F32.9": 1}.get(code, 0) for code in codes) * linked
+
+
 def check_same_release(first, second, tier):
-    assert len(first.files) == 4
+    assert len(first.files) >= 4
     assert [name for name in first.files if first.files[name] != second.files[name]] == []
 
 

@@ -88,7 +88,7 @@ def test_ctrl_c_is_one_line(call, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("synthehr.fitting.discover", interrupt)
+    monkeypatch.setattr("synthehr.learning.table.discover", interrupt)
     assert call("fit data.csv --out m", status=130).startswith("Interrupted")
 
 

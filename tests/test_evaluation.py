@@ -193,3 +193,41 @@ def test_the_page_fits_the_screen_in_a_browser(awkward, tmp_path, width):
     needed, images, plots = map(int, re.search(r"<title>(.*)</title>", dom.stdout)[1].split(","))
     assert needed <= width
     assert (images, plots) == (0, 6)
+
+
+def common_rows(patients, seed):
+    """Histories in which every single row is common, and only the whole gives a patient away."""
+    rng = np.random.default_rng(seed)
+    owner = np.repeat(np.arange(patients), rng.integers(8, 30, patients))
+    cells = {name: rng.choice(list("abcde"), len(owner)) for name in ("ward", "drug", "unit")}
+    return pd.DataFrame({"patient_id": [f"{seed}-{own}" for own in owner], **cells})
+
+
+@pytest.mark.parametrize("copied", [True, False])
+def test_copied_histories_fail_though_no_row_is_rare(copied):
+    real = common_rows(1200, 1)
+    synthetic = real.assign(patient_id=pd.factorize(real["patient_id"])[0]) if copied else common_rows(1200, 3)
+    report = synthehr.evaluate(real=real, holdout=common_rows(1200, 2), synthetic=synthetic)
+    assert report["risk"]["membership"]["auc"] < 0.57
+    assert (report["risk"]["patients"]["auc"] > 0.95) == copied == (report.verdict == "fail")
+
+
+def test_the_report_sees_histories_that_were_shuffled_apart():
+    real, holdout, fresh = (synthehr.simulate_histories(2500, seed=seed) for seed in range(3))
+    for number, tables in enumerate((real, holdout, fresh)):
+        for name in ("patients", "encounters", "diagnoses"):
+            tables[name]["patient_id"] += f"-{number}"
+        del tables["labs"], tables["patients"]["name"], tables["encounters"]["encounter_id"]
+    rng = np.random.default_rng(0)
+    for name in ("encounters", "diagnoses"):
+        fresh[name]["patient_id"] = rng.choice([*fresh["patients"]["patient_id"], "stray"], len(fresh[name]))
+    found = synthehr.evaluate(real=real, holdout=holdout, synthetic=fresh)["histories"]
+    for table, figure in [
+        ("encounters", "rows_per_patient"),
+        ("encounters", "gaps"),
+        ("encounters", "transitions"),
+        ("diagnoses", "parent_child"),
+    ]:
+        assert found[table][figure]["synthetic"] > 1.5 * found[table][figure]["holdout"]
+    assert found["encounters"]["transitions"]["columns"]["insulin"]["same"]["real"] == pytest.approx(0.9, abs=0.03)
+    assert found["encounters"]["orphans"]["synthetic"] == (fresh["encounters"]["patient_id"] == "stray").sum()

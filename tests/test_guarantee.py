@@ -8,9 +8,9 @@ import pytest
 from dp_accounting.pld import privacy_loss_distribution as pld
 
 import synthehr
-from synthehr import fitting
+from synthehr.learning import table
 from synthehr.models.critic import Critic
-from synthehr.privacy import cohort, gate, noise, sgd
+from synthehr.privacy import cohort, gate, linking, noise, questions, sgd, sheets
 from synthehr.privacy.clipping import add_clipped_gradient
 
 CONFIGURATIONS = [{"model": m, "uniform": u} for m in ("dpctgan", "dpgan") for u in (False, True)]
@@ -25,6 +25,24 @@ def test_a_neighbour_changes_nothing_but_the_sums_and_those_within_their_bounds(
     evidence.check_same_release(*fits)
     evidence.check_sensitivity(*fits)
     evidence.check_every_step_is_charged(*fits)
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "options"),
+    [
+        *((neighbour, {}) for neighbour in evidence.HISTORIES),
+        ("500 visits alike", {"linked": False}),
+        ("odd cells", {"linked": False, "model": "dpgan"}),
+    ],
+)
+def test_a_whole_history_changes_nothing_but_the_sums_and_those_within_their_bounds(quick, neighbour, options):
+    first, *rest = evidence.neighbouring_histories(0, neighbour, **options)
+    evidence.check_same_release(first, *rest)
+    evidence.check_sensitivity(first, *rest)
+    evidence.check_every_step_is_charged(first, *rest)
+    if "linked" not in options:
+        assert {"transitions", "lists"} <= set(first.certificate.stages[1].mu_by_use)
+        assert "learned apart" in first.certificate.columns["labs.value"]
 
 
 @pytest.mark.parametrize("check", ["noise_of_sums", "noise_of_gradients", "noise_is_fresh", "lone_values_stay_hidden"])
@@ -51,7 +69,7 @@ def weight_ignored(patch):
 
 
 def clipping_per_row(patch):
-    patch.setattr(cohort, "one_row_each", lambda patients, stream: patients >= 0)
+    patch.setattr(sheets.one_row_each, "broken", lambda patients, stream: patients >= 0, raising=False)
 
 
 def step_not_charged(patch):
@@ -66,15 +84,15 @@ def step_not_charged(patch):
 
 
 def bounds_from_raw_data(patch):
-    discover = fitting.discover
+    discover = table.discover
 
     def peeking(survey, *rest):
         schema = discover(survey, *rest)
-        lowest = survey.gate._cohort._table.to_pandas()["visits"].astype(float).min()
+        lowest = survey.gate._cohort._sheet.table.to_pandas()["visits"].astype(float).min()
         columns = [c.model_copy(update={"bounds": (lowest, None)}) if c.name == "visits" else c for c in schema.columns]
         return schema.model_copy(update={"columns": tuple(columns)})
 
-    patch.setattr(fitting, "discover", peeking)
+    patch.setattr(table, "discover", peeking)
 
 
 def as_many_fakes_as_real_rows(patch):
@@ -132,9 +150,71 @@ def test_a_broken_fit_is_caught(quick, monkeypatch, fault, neighbour, check):
         check(*fits)
 
 
+def with_shares(patch, shares):
+    build = sheets.HistorySheet.__init__
+
+    def build_and_change(self, table, patients, cap, *rest):
+        build(self, table, patients, cap, *rest)
+        self.shares = shares(self.siblings, cap)
+
+    patch.setattr(sheets.HistorySheet, "__init__", build_and_change)
+
+
+def no_cross_terms(patch):
+    with_shares(patch, lambda rows, cap: 1 / np.sqrt(np.maximum(rows, cap) * cap))
+
+
+def tier_from_one_table(patch):
+    def first_only(extract, owners, scorers):
+        return linking.patient_tiers(extract, owners, dict(list(scorers.items())[:1]))
+
+    patch.setattr(sheets, "patient_tiers", first_only)
+
+
+def lists_not_clipped(patch):
+    patch.setattr(questions.Presence, "kept", lambda self, held, *_: np.ones(len(held)))
+
+
+def joined_across_patients(patch):
+    adopt = linking._adopt
+
+    def by_key_alone(extract, relation, above, own):
+        return adopt(extract, relation, above * 0, own * 0)
+
+    def adopt_by_key(extract, relation, above, own):
+        parents = by_key_alone(extract, relation, above, own).parents
+        return linking.Owners(above[parents], parents)
+
+    patch.setattr(linking, "_adopt", adopt_by_key)
+
+
+@pytest.mark.parametrize(
+    ("fault", "neighbour"),
+    [
+        (no_cross_terms, "500 visits alike"),
+        (tier_from_one_table, "one of everything"),
+        (lists_not_clipped, "one of everything"),
+        (joined_across_patients, "500 visits alike"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_broken_fit_of_histories_is_caught(quick, monkeypatch, fault, neighbour):
+    fault(monkeypatch)
+    fits = evidence.neighbouring_histories(0, neighbour)
+    with pytest.raises(AssertionError):
+        evidence.check_sensitivity(*fits)
+
+
+def test_the_audit_catches_rows_that_count_in_full(monkeypatch):
+    with_shares(monkeypatch, lambda rows, cap: np.ones(len(rows)))
+    violated = {result.stage for result in synthehr.audit() if result.violated}
+    assert {"sums of histories", "keys of histories"} <= violated
+    assert "sums" not in violated
+
+
 def test_the_audit_passes_as_shipped():
     results = synthehr.audit(canaries=500)
-    assert len(results) == 15
+    assert len(results) == 24
     assert not [result for result in results if result.violated]
 
 
@@ -142,7 +222,9 @@ def test_the_audit_catches_a_tenth_of_the_noise(monkeypatch):
     scale_noise(monkeypatch, 0.1)
     top = noise.gumbel_top
     monkeypatch.setattr(noise, "gumbel_top", lambda scores, picks, scale: top(scores, picks, scale / 10))
-    assert {"sums", "keys"} <= {result.stage for result in synthehr.audit() if result.violated}
+    assert {"sums", "keys", "sums of histories", "keys of histories"} <= {
+        result.stage for result in synthehr.audit() if result.violated
+    }
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,12 @@ from synthehr.privacy import clipping
 from synthehr.privacy.accountant import Budget, calibrate, spent
 from synthehr.privacy.clipping import Network, add_clipped_gradient
 from synthehr.privacy.gate import OverspendError
+from synthehr.privacy.linking import hold_out
 from synthehr.privacy.noise import SecretStream, gumbel_top
-from synthehr.privacy.patients import hold_out, one_row_each, patient_index
+from synthehr.privacy.patients import one_row_each, patient_index
 from synthehr.privacy.questions import Repeats, Sketch, TierSizes
 from synthehr.privacy.views import TEXT, Keys, Partition, Source
+from synthehr.tables.extract import Extract
 from synthehr.tables.reading import load_table
 
 WARD = Partition(source=Source(column="ward"), words=(TEXT + "A", TEXT + "B"))
@@ -148,7 +150,7 @@ def test_each_patient_gives_one_uniformly_random_row_and_blank_keys_none():
 
 def test_the_holdout_takes_whole_patients_and_has_no_fixed_size():
     table = load_table(pd.DataFrame({"key": np.repeat(np.arange(2000), 3)}))
-    splits = [[side.to_pandas()["key"] for side in hold_out(table, "key", 0.2)] for _ in range(6)]
+    splits = [[side.tables[""].to_pandas()["key"] for side in hold_out(Extract.of(table, "key"))] for _ in range(6)]
     assert all(len(train) + len(held) == 6000 and not set(train) & set(held) for train, held in splits)
     assert all(0.14 < len(held) / 6000 < 0.26 for _, held in splits)
     assert len({len(held) for _, held in splits}) > 1

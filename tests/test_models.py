@@ -84,7 +84,7 @@ def test_no_tensor_is_made_on_the_default_device(quick, cohort, name):
     """With 'meta' as the default, a tensor made without naming the training device cannot be used."""
     with torch.device("meta"):
         fitted = synthehr.Synthesizer(model=name, device="cpu", target="readmitted").fit(cohort[:8000])
-    assert np.isfinite(fitted.fitted.mixture.probabilities).all()
+    assert np.isfinite(fitted.fitted.chains[0].mixture.probabilities).all()
 
 
 @needs_gpu

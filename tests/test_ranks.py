@@ -19,7 +19,7 @@ import numpy as np
 from synthehr import cli
 from synthehr.launch import rank
 from synthehr.models import dpctgan
-from synthehr.privacy import cohort, gate, noise
+from synthehr.privacy import cohort, gate, noise, sgd
 import synthehr
 
 seen = []
@@ -29,6 +29,8 @@ noise.add_laplace = lambda value, scale: seen.append(value) or round(value, 6)
 noise.gumbel_top = lambda scores, picks, scale: seen.append(scores) or list(range(picks))
 noise.SecretStream.poisson_sample = lambda _, population, rate: np.arange(population)
 noise.SecretStream.normal = lambda _, count: np.zeros(count, np.float32)
+sgd._Histories.one_row_of = lambda self, chosen, stream: self._rows[self._starts[chosen]]
+cohort.one_row_each = lambda own, _: np.isin(np.arange(len(own)), np.unique(own, return_index=True)[1]) & (own >= 0)
 gradient = gate.Gate.gradient
 gate.Gate.gradient = lambda *args: seen.append(gradient(*args).numpy()) or __import__("torch").tensor(seen[-1])
 if os.environ.get("DIES") == str(rank()):
@@ -66,7 +68,7 @@ def fit(folder, data, ranks, **environment):
 @pytest.fixture
 def folder(tmp_path):
     table = evidence.generated_table(0)
-    # Every patient has two equal rows, so the choice of row changes nothing.
+    # Every patient has two equal rows, so that the fit is of histories.
     for name, rows in (
         ("all", table),
         ("part0", table[:400]),

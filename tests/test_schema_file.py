@@ -6,6 +6,7 @@ import synthehr
 from synthehr.schema.declared import load_declared
 from synthehr.schema.formulas import columns_in
 from synthehr.schema.template import draft_schema
+from synthehr.tables.table import Table
 
 SCHEMA = """
 columns:
@@ -65,7 +66,7 @@ def test_what_is_declared_leaves_its_budget_to_the_model(quick, cohort):
 def test_a_typo_gets_its_line_and_the_nearest_word(tmp_path, text, message):
     (tmp_path / "s.yaml").write_text(text)
     with pytest.raises(synthehr.SynthehrError, match=message):
-        load_declared(tmp_path / "s.yaml", ["age", "sex"])
+        load_declared(tmp_path / "s.yaml", {"": ["age", "sex"]})
 
 
 @pytest.mark.parametrize("formula", ["__import__('os')", "a.b", "a[0]", "(lambda: 1)()", "sqrt(a, a)", "1 + 1"])
@@ -76,8 +77,8 @@ def test_a_formula_is_arithmetic_only(formula):
 
 def test_the_draft_loads_and_declares_no_value(tmp_path):
     names = ["patient_id", "age", "no", "a: b #", "Größe", "1"]
-    (tmp_path / "s.yaml").write_text(draft_schema(names), encoding="utf-8")
-    declared = load_declared(tmp_path / "s.yaml", names)
+    (tmp_path / "s.yaml").write_text(draft_schema({"": Table(tuple(names), [])}), encoding="utf-8")
+    declared = load_declared(tmp_path / "s.yaml", {"": names})
     assert list(declared.columns) == names
     assert not any(column.values or column.min or column.max for column in declared.columns.values())
 
@@ -86,7 +87,7 @@ def test_sdv_metadata_gives_types_only(tmp_path, model):
     columns = {"age": {"sdtype": "numerical", "range_max": 97}, "mail": {"sdtype": "email"}}
     columns["seen"] = {"sdtype": "datetime", "datetime_format": "%d/%m/%Y"}
     (tmp_path / "m.json").write_text(json.dumps({"tables": {"t": {"columns": columns}}}))
-    declared = load_declared(tmp_path / "m.json", list(columns))
+    declared = load_declared(tmp_path / "m.json", {"": list(columns)})
     assert [column.kind for column in declared.columns.values()] == ["number", "identifier", "date"]
     assert declared.columns["age"].max is None
     assert declared.columns["seen"].day_first

@@ -40,7 +40,7 @@ def private_mlp(setting: Setting, epsilon: float) -> Outcome:
         Partition(source=Source(column=name, reading="number"), cuts=tuple(range(1, size)), merged=(0, *range(size)))
         for name, size in zip(columns, [*sizes, 2], strict=True)
     ]
-    cohort = Cohort(Table(tuple(columns), [columns]), None, Scorer(study.policy, []), False, cpu)
+    cohort = Cohort.of_table(Table(tuple(columns), [columns]), None, Scorer(study.policy, []), False, cpu)
     gate = Gate(cohort, Budget(epsilon=epsilon, delta=setting.options["delta"]))
     count = max(gate.count(), 1 / gate.budget.count_epsilon)
     gate.commit(noisy_count=count, critic_share=_SGD_SHARE, batch=_BATCH, steps=_STEPS)

@@ -19,11 +19,12 @@ from synthehr.evaluation.risk import default_roles
 from synthehr.evaluation.study import prepare
 from synthehr.files import PathLike
 from synthehr.options import DeviceName, check_budget
-from synthehr.privacy.patients import HOLDOUT_SHARE, hold_out
+from synthehr.privacy.linking import hold_out
 from synthehr.progress import Progress, silent
-from synthehr.roles import resolve_key
-from synthehr.schema.declared import SchemaSource, load_declared
+from synthehr.roles import resolve_roles
+from synthehr.schema.declared import SchemaSource
 from synthehr.sensitivity.policy import Policy, load_policy
+from synthehr.tables.extract import ALONE
 from synthehr.tables.reading import TableSource, load_table
 
 _MODULES = (ours, perturbation, generalisation, neural_noise, encodings, classifiers, sdv_models)
@@ -68,9 +69,8 @@ def compare(
     kept = [target, *quasi_identifiers, *sensitive]
     for name in kept:
         require_column(name, table.names, "target" if name == target else "column")
-    patient_id = patient_id or load_declared(schema, table.names).patient_id
-    key = resolve_key(table.names, patient_id)
-    training, holdout = hold_out(table, key, HOLDOUT_SHARE)
+    extract = resolve_roles({ALONE: table}, schema, patient_id).extract
+    key, (training, holdout) = extract.patient_id, (side.tables[ALONE] for side in hold_out(extract))
     study = prepare((training, holdout, training), key, rules, kept, rng).one_row_each(len(table))
     known, secret = default_roles(study, target, quasi_identifiers, sensitive)
     chosen = [METHODS[name] for name in methods] or [method for method in METHODS.values() if method.by_default]
@@ -82,6 +82,7 @@ def compare(
             "policy": rules,
             "schema": schema,
             "device": device,
+            "one_row": True,
             "ledger": Path(scratch) / "l.json",
         }
         setting = Setting(study, target, known, secret, {**options, "patient_id": patient_id}, rng)

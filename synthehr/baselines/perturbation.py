@@ -21,8 +21,8 @@ from synthehr.privacy.patients import one_row_each, patient_index
 from synthehr.privacy.viewing import Viewer
 from synthehr.schema.decoding import Cells, Decoder, draw_cells
 from synthehr.schema.fields import Field
+from synthehr.schema.madeup import made_up
 from synthehr.schema.rendering import render
-from synthehr.sensitivity.scoring import Scorer
 from synthehr.synthesizer import Synthesizer
 from synthehr.tables.reading import TableSource, load_table
 from synthehr.tables.table import Batch, take
@@ -88,7 +88,7 @@ def _perturb_quantity(
 def perturb_rows(bounds: Synthesizer, data: TableSource, epsilon: float, delta: float, mechanism: str) -> Perturbed:
     """`bounds` is a fitted model, whose schema gives the ranges and categories."""
     fitted, stream, table = bounds.fitted, SecretStream(), load_table(data)
-    schema, scorer = fitted.table.layout, Scorer(fitted.policy, fitted.table.scored, fitted.table.diagnoses)
+    schema, scorer = fitted.tables[0].layout, fitted.tables[0].scorer(fitted.policy)
     chosen = np.flatnonzero(one_row_each(patient_index(table, fitted.certificate.patient_id), stream))
     rows = take({name: table.column(name) for name in table.names}, chosen[np.argsort(stream.words(len(chosen)))])
     viewer, decoder = Viewer(rows, scorer), Decoder(schema, scorer)
@@ -120,12 +120,13 @@ def perturb_rows(bounds: Synthesizer, data: TableSource, epsilon: float, delta: 
             frequencies.setdefault(
                 name, {words[starts[cell]]: float(share) for cell, share in zip(live, shares, strict=True)}
             )
-    decoded = decoder.decode_cells(released, np.random.default_rng())
+    decoded = decoder.decode_cells(released, len(chosen), np.random.default_rng())
     by_column = {name: float(budgets[np.array(owners) == name].sum()) for name in owners}
     errors = {
         c.name: _errors(schema.fields[c.fields[0]], rows, viewer, decoded[c.name]) for c in schema.columns if c.fields
     }
-    return Perturbed(render(schema, decoded, 0, typed=False), errors, by_column, frequencies)
+    noisy = render(schema, decoded, lambda column: made_up(column.note, np.arange(len(chosen))), typed=False)
+    return Perturbed(noisy, errors, by_column, frequencies)
 
 
 def _errors(field: Field, rows: Batch, viewer: Viewer, released: Cells) -> Section:
@@ -155,7 +156,7 @@ def perturb(
     """
     if mechanism not in get_args(Mechanism):
         raise SynthehrError(f"There is no mechanism {mechanism!r}. {suggestion(mechanism, get_args(Mechanism))}")
-    bounds = Synthesizer(epsilon=schema_epsilon, model="independent", uniform=True, **options)
+    bounds = Synthesizer(epsilon=schema_epsilon, model="independent", uniform=True, one_row=True, **options)
     check_budget(epsilon, bounds.options.delta)
     table = load_table(data)
     bounds.fit(table).reserve(table.names, epsilon)

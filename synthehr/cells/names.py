@@ -50,6 +50,9 @@ _ORDERED_WORDS = (
     ("start", "end"), ("start", "stop"), ("begin", "end"), ("min", "max"), ("first", "last"), ("low", "high"),
     ("admit", "discharge"), ("diastolic", "systolic"), ("dbp", "sbp"), ("diabp", "sysbp"),
 )  # fmt: skip
+_VISIT = r"(encounter|enc|visit|stay|admission|adm|hadm|episode|hospitali[sz]ation|appointment)"
+_DEATH = r".*(death|died|\bdead\b|decease|expire|mortal|\bdod\b).*"
+_TEST = r"(test|lab|item|analyte|assay|component|loinc|measure(ment)?|observation|obs|parameter|param|vital|concept)"
 _PAIRED_WORDS = r"\b(code|cd|id|num|no|description|descr?|name|label|text|title|display)\b|(code|description)$"
 
 
@@ -103,3 +106,71 @@ def ordered_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
 def stem(name: str) -> str:
     """What `drug_code` and `drug_name` have in common."""
     return re.sub(_PAIRED_WORDS, "", words(name)).strip()
+
+
+def lists_patients(table: str) -> bool:
+    return fits(table, rf"((dim|tbl) )?({_PERSON}s?|people|demographics?|dm)( (table|data|info|master|list))?")
+
+
+def lists_visits(table: str) -> bool:
+    return fits(table, rf".*{_VISIT}s?( occurrence)?")
+
+
+def names_an_event(name: str) -> bool:
+    """Whether this looks like the key of a visit, an order or a specimen."""
+    events = rf"({_VISIT}|claim|order|specimen|accession|occurrence)"
+    return fits(name, rf".*{events} ?(id|identifier|nbr|no|num|number|key)|encounter")
+
+
+def refers_to(name: str, table: str) -> bool:
+    """`encounter_id` and `ENCOUNTER` refer to the table `encounters`."""
+    own = re.sub(r"(id|identifier|nbr|key|uuid)$", "", words(name).replace(" ", ""))
+    return bool(own) and words(table).replace(" ", "") in (own, f"{own}s", f"{own}es", f"{own[:-2]}es")
+
+
+def tells_of_death(name: str) -> bool:
+    return fits(name, _DEATH)
+
+
+def tells_of_outcome(name: str) -> bool:
+    return tells_of_death(name) or fits(name, r".*(status|disposition|outcome|destination|discharge|surviv|alive).*")
+
+
+def never_changes(name: str) -> bool:
+    return fits(name, rf"({_PERSON} )?(sex|gender|male|female|blood (type|group))|.*(birth|\bborn\b|\bdob\b).*")
+
+
+def is_age(name: str) -> bool:
+    return fits(name, rf"({_PERSON} )?age( (in )?(years|yrs)| at {_VISIT})?")
+
+
+def tells_time(name: str) -> bool:
+    """Whether a number in this column says when a row happened, and not how long something took."""
+    unit = r"(day|week|month|year|hour|time)s?"
+    elapsed = rf"((study|event|rel|relative|start|{_VISIT}|{_TEST}) )?{unit}|{unit} (since|from) (baseline|index|start)"
+    return fits(name, rf"{elapsed}|t|time ?point|\w* ?offset")
+
+
+def counts_rows(name: str) -> bool:
+    return fits(name, rf"(unit)?({_VISIT}|seq|sequence|cycle|wave)( ?(no|nbr|num|number|seq|index))?")
+
+
+def starts_something(name: str) -> bool:
+    return fits(name, rf".*(admit|start|begin|intime|onset|{_VISIT}).*|date") and not fits(
+        name, r".*(end|stop|disch).*"
+    )
+
+
+def measurement(names: Sequence[str]) -> tuple[list[str], str] | None:
+    """In a long table of measurements: the columns of values, and the one that says what was measured."""
+    value = rf"({_TEST} ?)?(value|val|result|reading)( ?(num|numeric|value|as number))?"
+    values = [name for name in names if fits(name, value)]
+    # A `lab_id` may only number the rows, so it comes last.
+    labels = (
+        rf"({_TEST} )?(item|concept) ?id|{_TEST}( ?(code|cd|type))?",
+        rf"{_TEST} ?name",
+        r"code|variable|type|description|label",
+        rf"{_TEST} ?id",
+    )
+    label = next((name for pattern in labels for name in names if fits(name, pattern)), None)
+    return (values, label) if values and label else None

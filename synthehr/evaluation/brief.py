@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from synthehr.evaluation import learners
-from synthehr.evaluation.fidelity import MOST_PATIENTS, marginals
+from synthehr.evaluation.fidelity import MOST_ROWS, marginals
 from synthehr.evaluation.figures import Section, attempt
 from synthehr.evaluation.risk import risk
 from synthehr.evaluation.study import Rows, Study
@@ -44,7 +44,7 @@ def brief(
     study: Study, target: str, known: Sequence[str], sensitive: Sequence[str], rng: np.random.Generator
 ) -> Section:
     risks, findings, doubts = risk(study, known, sensitive, None, rng, most_targets=FEWEST_TARGETS)
-    study = study.one_row_each(MOST_PATIENTS)
+    study = study.one_row_each(MOST_ROWS)
     levels = {
         side: study.levels(getattr(study, side).values).astype(np.int32) for side in ("real", "holdout", "synthetic")
     }

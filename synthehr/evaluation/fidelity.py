@@ -13,16 +13,17 @@ from synthehr.evaluation.columns import column_figures, total_variation
 from synthehr.evaluation.figures import Auc, Section, Unavailable, attempt
 from synthehr.evaluation.study import Rows, Study
 
-MOST_PATIENTS = 100_000
+MOST_ROWS = 100_000
 MOST_PAIRS, MOST_TRIPLES = 1_500, 300
 MATRIX_COLUMNS = 50
 DETECTION_PATIENTS = 10_000
 # SDMetrics takes some milliseconds for each pair of columns.
-QUALITY_PATIENTS, QUALITY_COLUMNS = 5_000, 30
+QUALITY_ROWS, QUALITY_COLUMNS = 5_000, 30
 
 
 def fidelity(study: Study, rng: np.random.Generator) -> Section:
-    study = study.one_row_each(MOST_PATIENTS)
+    # A classifier would recognise a patient by their other rows, so it gets one of each.
+    patients, study = study.one_row_each(DETECTION_PATIENTS), study.first_rows(MOST_ROWS)
     others = {"synthetic": study.synthetic, "holdout": study.holdout}
     levels = {side: study.levels(rows.values).astype(np.int32) for side, rows in {"real": study.real, **others}.items()}
     return {
@@ -33,7 +34,7 @@ def fidelity(study: Study, rng: np.random.Generator) -> Section:
         "associations": attempt(lambda: _associations(study, levels)),
         "codes": attempt(lambda: code_figures(study)),
         "rules": broken_rules(study),
-        "detection": attempt(lambda: {side: _detection(study, rows) for side, rows in others.items()}),
+        "detection": attempt(lambda: {side: _detection(patients, getattr(patients, side)) for side in others}),
         "sdmetrics_quality": attempt(lambda: {side: _quality(study, rows) for side, rows in others.items()}),
     }
 
@@ -58,7 +59,7 @@ def marginals(study: Study, levels: dict[str, np.ndarray], order: int, most: int
     return {"tables": len(chosen), **{side: float(np.mean(found)) for side, found in errors.items()}}
 
 
-def _cramer(first: np.ndarray, second: np.ndarray) -> float:
+def cramer(first: np.ndarray, second: np.ndarray) -> float:
     size = int(second.max()) + 1
     table = np.bincount(first * size + second, minlength=(int(first.max()) + 1) * size).reshape(-1, size)
     table = table[table.any(axis=1)][:, table.any(axis=0)]
@@ -72,7 +73,7 @@ def _associations(study: Study, levels: dict[str, np.ndarray]) -> Section:
         raise Unavailable("fewer than two shared columns vary")
     upper = np.triu_indices(len(shown), 1)
     found = {
-        side: np.array([_cramer(rows[a], rows[b]) for a, b in itertools.combinations(shown, 2)])
+        side: np.array([cramer(rows[a], rows[b]) for a, b in itertools.combinations(shown, 2)])
         for side, rows in levels.items()
     }
     matrices = {side: np.zeros((len(shown), len(shown))) for side in ("real", "synthetic")}
@@ -107,7 +108,7 @@ def _quality(study: Study, other: Rows) -> float:
     if not places:
         raise Unavailable("no shared column varies")
     kinds = {str(p): {"sdtype": "numerical" if study.features[p].ordered else "categorical"} for p in places}
-    frames = (pd.DataFrame(rows.values[:QUALITY_PATIENTS, places], columns=list(kinds)) for rows in (study.real, other))
+    frames = (pd.DataFrame(rows.values[:QUALITY_ROWS, places], columns=list(kinds)) for rows in (study.real, other))
     report = QualityReport()
     report.generate(*frames, {"columns": kinds}, verbose=False)
     return float(report.get_score())

@@ -3,8 +3,8 @@
 import json
 import math
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,24 @@ from typing import Any
 import numpy as np
 
 from synthehr.archive import load_certificate
-from synthehr.errors import SynthehrError, require_column, suggestion
+from synthehr.errors import SynthehrError, suggestion
 from synthehr.evaluation import fidelity, targets, utility, verdict
+from synthehr.evaluation.family import Member, gather
 from synthehr.evaluation.figures import Section
+from synthehr.evaluation.histories import has_histories, history_figures
 from synthehr.evaluation.learners import DEFAULT_LEARNERS, LEARNERS
 from synthehr.evaluation.risk import default_roles, risk
-from synthehr.evaluation.study import prepare
+from synthehr.evaluation.study import SIDES, Study
+from synthehr.evaluation.whole import attack_patients, everyone
 from synthehr.files import PathLike, replacing
 from synthehr.pages import render_page
 from synthehr.privacy.certificate import Certificate
 from synthehr.progress import Progress, silent
-from synthehr.roles import resolve_key
+from synthehr.roles import Roles, resolve_roles
+from synthehr.schema.declared import SchemaSource
 from synthehr.sensitivity.policy import Policy, load_policy
-from synthehr.tables.reading import TableSource, load_table
+from synthehr.tables.extract import DataSource, Relation, load_tables
+from synthehr.tables.table import Table
 
 REPORT_FILES = ("report.html", "report.json")
 
@@ -60,12 +65,13 @@ def _names(given: str | Sequence[str]) -> list[str]:
 
 def evaluate(
     *,
-    real: TableSource,
-    holdout: TableSource,
-    synthetic: TableSource,
+    real: DataSource,
+    holdout: DataSource,
+    synthetic: DataSource,
     target: str | None = None,
     patient_id: str | None = None,
     policy: Policy | PathLike | None = None,
+    schema: SchemaSource = None,
     certificate: Certificate | PathLike | None = None,
     quasi_identifiers: Sequence[str] = (),
     sensitive: Sequence[str] = (),
@@ -73,60 +79,118 @@ def evaluate(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Report:
-    """Score any tool's synthetic table. `real` is what it was trained on; `holdout` are other patients."""
-    known, secret, models = _names(quasi_identifiers), _names(sensitive), list(dict.fromkeys(_names(models)))
+    """Score any tool's synthetic table or tables. `real` is what it was trained on; `holdout` are other patients."""
+    models = list(dict.fromkeys(_names(models)))
     for name in models or [""]:
         if name not in LEARNERS:
             raise SynthehrError(f"There is no model {name!r}. {suggestion(name, LEARNERS)}")
     claim = (
         certificate if certificate is None or isinstance(certificate, Certificate) else load_certificate(certificate)
     )
-    rules, rng = load_policy(policy), np.random.default_rng(seed)
-    progress("Evaluating", 0, 4)
-    tables = (load_table(real), load_table(holdout), load_table(synthetic))
-    columns = tables[0].names
-    for role, chosen in (
-        ("target", [target] if target else []),
-        ("quasi-identifier", known),
-        ("sensitive column", secret),
-    ):
-        for name in chosen:
-            require_column(name, columns, role)
-    key = resolve_key(columns, patient_id or (claim.patient_id if claim else None))
-    study = prepare(tables, key, rules, [*known, *secret, *([target] if target else [])], rng)
+    rules = load_policy(policy)
+    progress("Reading", 0, 1)
+    return assess(
+        resolve_roles(load_tables(real), schema, patient_id or (claim.patient_id if claim else None)),
+        load_tables(holdout),
+        load_tables(synthetic),
+        target=target,
+        policy=rules,
+        certificate=claim,
+        quasi_identifiers=quasi_identifiers,
+        sensitive=sensitive,
+        models=models,
+        seed=seed,
+        progress=progress,
+    )
+
+
+def assess(
+    roles: Roles,
+    holdout: Mapping[str, Table],
+    synthetic: Mapping[str, Table],
+    *,
+    target: str | None,
+    policy: Policy,
+    certificate: Certificate | None,
+    quasi_identifiers: Sequence[str],
+    sensitive: Sequence[str],
+    models: Sequence[str] = DEFAULT_LEARNERS,
+    seed: int = 0,
+    left_out: Sequence[str] = (),
+    progress: Progress,
+) -> Report:
+    """The report's main sections are about the target's table, or else the first."""
+    aims, known, secret = (
+        [roles.locate(name, role) for name in _names(chosen)]
+        for role, chosen in (
+            ("target", target or ()),
+            ("quasi-identifier", quasi_identifiers),
+            ("sensitive column", sensitive),
+        )
+    )
+    rng = np.random.default_rng(seed)
+    members, missing = gather(roles, holdout, synthetic, policy, [*aims, *known, *secret], rng)
+    main = next((member for member in members if aims and member.relation.name == aims[0][0]), members[0])
+    findings: list[verdict.Finding] = []
+    doubts = [f"the table {name!r} could not be tested: {why}" for name, why in missing.items()]
+    sections, stages = {}, 2 * len(members) + 2
     # The libraries warn of slow convergence and constant columns, which the figures already show.
     with warnings.catch_warnings(action="ignore"):
-        progress("Evaluating", 1, 4)
-        risks, findings, doubts = risk(study, *default_roles(study, target, known, secret), claim, rng)
-        progress("Evaluating", 2, 4)
-        closeness = fidelity.fidelity(study, rng)
-        progress("Evaluating", 3, 4)
-        usefulness = utility.utility(study, target, models, rng)
-    progress("Evaluating", 4, 4)
+        for done, member in enumerate(members):
+            progress("Evaluating", 2 * done, stages)
+            study, name = member.study, member.relation.name
+            aim, *own = (_in_view(member, columns) for columns in (aims, known, secret))
+            risks, found, doubted = risk(study, *default_roles(study, next(iter(aim), None), *own), certificate, rng)
+            findings += [replace(finding, name=_about(name, finding.name)) for finding in found]
+            doubts += [_about(name, doubt) for doubt in doubted]
+            progress("Evaluating", 2 * done + 1, stages)
+            sections[name] = {"sizes": _sizes(study), "risk": risks, "fidelity": fidelity.fidelity(study, rng)}
+        progress("Evaluating", stages - 2, stages)
+        people = [len(everyone(members, side)) for side in range(len(SIDES))]
+        histories = {m.relation.name: history_figures(m, people) for m in members if has_histories(m)}
+        section = sections.pop(main.relation.name)
+        if histories:
+            section["risk"]["patients"], found, doubted = attack_patients(members, certificate, rng)
+            findings, doubts = findings + found, doubts + doubted
+        progress("Evaluating", stages - 1, stages)
+        usefulness = utility.utility(main.study, aims[0][1] if aims else None, models, rng)
+    progress("Evaluating", stages, stages)
     result, reasons = verdict.judge(findings, doubts)
-    patients = study.real.per_patient(study.real.people)
+    patients = main.study.real.per_patient(main.study.real.people)
     content = {
         "verdict": result,
         "reasons": reasons,
         "private": "Computed from real rows without noise. It must not travel with the synthetic data.",
         "version": version("synthehr"),
-        "certificate": claim and claim.model_dump() | {"statements": claim.statements()},
-        "tables": {
-            side: {"rows": len(rows), "patients": rows.people}
-            for side, rows in (
-                ("real", study.real),
-                ("holdout", study.holdout),
-                ("synthetic", study.synthetic),
-            )
-        },
-        "patient_id": key,
-        "tiers": {tier.name: int((patients.tiers == place).sum()) for place, tier in enumerate(rules.tiers)},
-        "fidelity": closeness,
+        "certificate": certificate and certificate.model_dump() | {"statements": certificate.statements()},
+        "table": main.relation.name,
+        "tables": section["sizes"],
+        "patient_id": roles.extract.patient_id,
+        "left_out": list(left_out),
+        "tiers": {tier.name: int((patients.tiers == place).sum()) for place, tier in enumerate(policy.tiers)},
+        "fidelity": section["fidelity"],
         "utility": usefulness,
-        "risk": risks,
+        "risk": section["risk"],
+        "histories": histories,
+        "other_tables": sections,
         "method": _method(len(findings)),
     }
     return Report(plain(content))
+
+
+def _in_view(member: Member, columns: Sequence[tuple[str, str]]) -> list[str]:
+    """What these columns are called in a table's study: its own, and those of its ancestors."""
+    own = [column for table, column in columns if table == member.relation.name]
+    inherited = [Relation(name=table).label(column) for table, column in columns if table != member.relation.name]
+    return own + [name for name in inherited if member.study.place(name) is not None]
+
+
+def _about(table: str, text: str) -> str:
+    return f"table {table!r}: {text}" if table else text
+
+
+def _sizes(study: Study) -> Section:
+    return {side: {"rows": len(rows), "patients": rows.people} for side, rows in zip(SIDES, study.sides, strict=True)}
 
 
 def _method(tests: int) -> Section:
@@ -136,12 +200,12 @@ def _method(tests: int) -> Section:
         "auc_limits": verdict.AUC_LIMITS,
         "excess_limits": verdict.EXCESS_LIMITS,
         "subsamples": {
-            "patients for fidelity": fidelity.MOST_PATIENTS,
+            "rows for fidelity": fidelity.MOST_ROWS,
             "pairs of columns": fidelity.MOST_PAIRS,
             "triples of columns": fidelity.MOST_TRIPLES,
             "columns in the association matrix": fidelity.MATRIX_COLUMNS,
             "patients for the real-or-synthetic classifier": fidelity.DETECTION_PATIENTS,
-            "patients for SDMetrics": fidelity.QUALITY_PATIENTS,
+            "rows for SDMetrics": fidelity.QUALITY_ROWS,
             "columns for SDMetrics": fidelity.QUALITY_COLUMNS,
             "patients to train on": utility.TRAINING_PATIENTS,
             "patients to test on": utility.TEST_PATIENTS,

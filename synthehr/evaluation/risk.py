@@ -15,7 +15,7 @@ from synthehr.evaluation.targets import MOST_TARGETS, Targets, choose_targets
 from synthehr.evaluation.verdict import IDENTIFIER_LIMITS, Finding
 from synthehr.privacy.certificate import Certificate
 
-_NEIGHBOURS = 5
+NEIGHBOURS = 5
 _ADVERSARIAL_ROWS = 2_000
 _QUASI_IDENTIFIER = (
     r".*\b(age|sex|gender|male|female|race|ethnic\w*|marital"
@@ -75,7 +75,7 @@ def risk(
     doubts += filter(None, [targets.shortage])
     everything = range(len(study.features))
     synthetic, reference = (
-        nearest(study, targets.values, pool, everything, _NEIGHBOURS) for pool in (targets.synthetic, targets.reference)
+        nearest(study, targets.values, pool, everything, NEIGHBOURS) for pool in (targets.synthetic, targets.reference)
     )
     section["membership"], more = membership(
         study, targets, attack_scores(study, targets, synthetic, reference, rng), reference, certificate

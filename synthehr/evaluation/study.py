@@ -11,13 +11,16 @@ from synthehr.cells import dates, looks, names, numbers
 from synthehr.cells.looks import Look
 from synthehr.cells.text import folded, is_missing, matches, position
 from synthehr.errors import SynthehrError
-from synthehr.privacy.patients import NOBODY, patient_index, strictest
+from synthehr.privacy.linking import Owners, numbered, patient_tiers
+from synthehr.privacy.patients import NOBODY, patient_index
 from synthehr.roles import scorer_for
 from synthehr.schema.declared import Declared
 from synthehr.schema.kinds import SERIALS, Draft, public_drafts, settle_kind
 from synthehr.sensitivity.policy import Policy
+from synthehr.tables.extract import ALONE, Extract
 from synthehr.tables.table import Table, TextColumn
 
+SIDES = ("real", "holdout", "synthetic")
 # A column with up to this many values keeps them all as levels; a longer tail is one level.
 _MOST_LEVELS, _BINS = 24, 10
 _TYPING_ROWS = 50_000
@@ -89,12 +92,16 @@ class Study:
     real: Rows
     holdout: Rows
     synthetic: Rows
-    tables: tuple[Table, Table, Table]
+    tables: tuple[Table, ...]
     identifiers: dict[str, str]
     """The kind of each column that is compared only for leaked values."""
     lacking: tuple[str, ...]
     """Columns that the synthetic table does not have."""
     policy: Policy
+
+    @property
+    def sides(self) -> tuple[Rows, Rows, Rows]:
+        return self.real, self.holdout, self.synthetic
 
     def place(self, name: str) -> int | None:
         return next((place for place, feature in enumerate(self.features) if feature.name == name), None)
@@ -105,33 +112,64 @@ class Study:
         return np.array(found).reshape(len(self.features), len(values))
 
     def one_row_each(self, most: int) -> "Study":
-        return replace(
-            self, **{side: getattr(self, side).per_patient(most) for side in ("real", "holdout", "synthetic")}
-        )
+        return replace(self, **{side: getattr(self, side).per_patient(most) for side in SIDES})
+
+    def first_rows(self, most: int) -> "Study":
+        return replace(self, **{side: getattr(self, side).take(slice(most)) for side in SIDES})
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """The patient and the tier of each row of a table."""
+
+    patients: np.ndarray
+    tiers: np.ndarray
+
+
+def refuse_shared_patients(real: Sequence[tuple[Table, str]], holdout: Sequence[tuple[Table, str]]) -> None:
+    """Each side is its tables with their patient keys."""
+    found, key = numbered([*real, *holdout]), real[0][1]
+    inside, outside = np.concatenate(found[: len(real)]), np.concatenate(found[len(real) :])
+    # Two files that each number their own rows from 1 share ids without sharing patients.
+    if (key.lower() != "id" or len(real) > 1) and (shared := len(np.intersect1d(inside[inside != NOBODY], outside))):
+        raise SynthehrError(f"{shared:,} patients are in both the real table and the holdout; split by {key!r}.")
+
+
+def _people(tables: Sequence[Table], key: str | None, policy: Policy) -> list[People]:
+    if key is not None:
+        refuse_shared_patients([(tables[0], key)], [(tables[1], key)])
+    scorer, found = scorer_for(policy, public_drafts(tables[0].names, Declared(), key, None)), []
+    for table in tables[:2]:
+        patients = patient_index(table, key)
+        tiers = patient_tiers(Extract.of(table, key), {ALONE: Owners(patients)}, {ALONE: scorer})
+        found.append(People(patients, np.append(tiers, 0)[patients]))
+    patients = patient_index(tables[2], key if key in tables[2].names else None)
+    patients = np.where(patients == NOBODY, len(patients) + np.arange(len(patients)), patients)
+    return [*found, People(patients, np.zeros(len(patients), dtype=int))]
 
 
 def prepare(
-    tables: tuple[Table, Table, Table],
+    tables: tuple[Table, ...],
     key: str | None,
     policy: Policy,
     kept: Sequence[str],
     rng: np.random.Generator,
+    people: Sequence[People] = (),
+    declared: Declared | None = None,
 ) -> Study:
-    """`tables` are real, holdout and synthetic. Columns in `kept` are compared even if they look like identifiers."""
+    """`tables` are real, holdout and synthetic. Columns in `kept` are compared even if they look like identifiers.
+
+    A linked table comes with its `people`, and with its keys `declared`.
+    """
     real, holdout, synthetic = tables
     if absent := [name for name in real.names if name not in holdout.names]:
         raise SynthehrError(f"The holdout lacks the column {absent[0]!r}; it must have every column of the real table.")
-    for role, table in zip(("real", "holdout", "synthetic"), tables, strict=True):
+    for role, table in zip(SIDES, tables, strict=True):
         if not len(table):
             raise SynthehrError(f"The {role} table has no rows.")
-    if key is not None:
-        both = Table((key,), [*real.batches, *holdout.batches])
-        inside, outside = np.split(patient_index(both, key), [len(real)])
-        # Two files that each number their own rows from 1 share ids without sharing patients.
-        if key.lower() != "id" and (shared := len(np.intersect1d(inside[inside != NOBODY], outside))):
-            raise SynthehrError(f"{shared:,} patients are in both the real table and the holdout; split by {key!r}.")
+    people = people or _people(tables, key, policy)
     features, columns, identifiers = [], [], {}
-    for draft in public_drafts(real.names, Declared(), key, None):
+    for draft in public_drafts(real.names, declared or Declared(), key, None):
         cells = [table.column(draft.name) for table in tables if draft.name in table.names]
         _find_kind(draft, cells[0], draft.name in kept and draft.name != key, rng)
         if draft.kind in ("identifier", "empty"):
@@ -140,35 +178,30 @@ def prepare(
             feature, values = (_category if draft.kind in ("category", "diagnosis") else _quantity)(draft, cells)
             features.append(feature)
             columns.append(values)
-    scored = scorer_for(policy, real.names, key, Declared(), None)
     sides = []
-    for side, table in enumerate(tables):
-        patients = patient_index(table, key if key in table.names else None)
-        if side == 2:
-            patients = np.where(patients == NOBODY, len(patients) + np.arange(len(patients)), patients)
-            tiers = np.zeros(len(table), dtype=int)
-        else:
-            tiers = strictest(np.concatenate([scored.tiers(batch) for batch in table.batches]), patients)
-        order = rng.permutation(np.flatnonzero(patients != NOBODY))
-        distinct, numbered = np.unique(patients[order], return_inverse=True)
+    for side, own in enumerate(people):
+        order = rng.permutation(np.flatnonzero(own.patients != NOBODY))
+        distinct, places = np.unique(own.patients[order], return_inverse=True)
         matrix = np.empty((len(order), len(features)), order="F")
         for place, column in enumerate(columns):
             by_cell, index = column[side]
             matrix[:, place] = by_cell[index[order]]
-        sides.append(Rows(matrix, rng.permutation(len(distinct))[numbered], tiers[order], order))
+        sides.append(Rows(matrix, rng.permutation(len(distinct))[places], own.tiers[order], order))
     lacking = tuple(name for name in real.names if name not in synthetic.names and name not in identifiers)
     return Study(tuple(features), sides[0], sides[1], sides[2], tables, identifiers, lacking, policy)
 
 
 def _find_kind(draft: Draft, column: TextColumn, kept: bool, rng: np.random.Generator) -> None:
-    if draft.kind != "auto" and not kept:
+    # A visit's number that stays small counts visits, and identifies none.
+    counter = draft.kind == "identifier" and draft.declared.kind == "auto" and names.counts_rows(draft.name)
+    if draft.kind != "auto" and not kept and not counter:
         return
     used, counts = np.unique(rng.permutation(column.index)[:_TYPING_ROWS], return_counts=True)
     found = looks.classify(column.values.take(used), names.holds_diagnoses(draft.name))
     draft.kind, draft.looks = "auto", np.bincount(found, counts, len(Look))
     settle_kind(draft)
     unique = draft.kind == "category" and len(used) > _UNIQUE_SHARE * draft.filled > 50
-    if unique and not kept:
+    if (unique or (counter and not draft.counts_rows)) and not kept:
         draft.withhold("number" if draft.mostly(SERIALS) else "unique text")
     elif draft.kind in ("identifier", "empty") and kept:
         draft.kind = "category"
@@ -211,6 +244,12 @@ def _quantity(draft: Draft, cells: Sequence[TextColumn]) -> tuple[Feature, Encod
     first, swapped = _parse(draft.kind, cells[0], False)
     parsed = [first, *(_parse(draft.kind, column, swapped)[0] for column in cells[1:])]
     pooled = np.concatenate([values[column.index] for values, column in zip(parsed[:2], cells, strict=False)])
+    encoded = [(values, _compact(column)) for values, column in zip(parsed, cells, strict=True)]
+    return quantity_feature(draft.name, draft.kind, pooled), encoded
+
+
+def quantity_feature(name: str, kind: str, pooled: np.ndarray) -> Feature:
+    """`pooled` are the real and the held-out values."""
     distinct, counts = np.unique(pooled[~np.isnan(pooled)], return_counts=True)
     below = np.cumsum(counts) / max(counts.sum(), 1)
     # With few values, each is a level, and a value just beside one counts as that one.
@@ -218,7 +257,4 @@ def _quantity(draft: Draft, cells: Sequence[TextColumn]) -> tuple[Feature, Encod
     if len(distinct) > _MOST_LEVELS:
         cuts = np.unique(distinct[np.searchsorted(below, np.arange(1, _BINS) / _BINS)])
     ranks = below - counts / max(counts.sum(), 1) / 2
-    feature = Feature(
-        draft.name, draft.kind, pa.array([], pa.string()), distinct, ranks, cuts, bool(np.isnan(pooled).any())
-    )
-    return feature, [(values, _compact(column)) for values, column in zip(parsed, cells, strict=True)]
+    return Feature(name, kind, pa.array([], pa.string()), distinct, ranks, cuts, bool(np.isnan(pooled).any()))

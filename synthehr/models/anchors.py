@@ -15,10 +15,11 @@ _PANEL_LEVELS = 640
 
 
 def panels(domain: Domain) -> list[tuple[int, ...]]:
-    """Groups of variables that are not constant. The target is in every one."""
-    varying = np.array([v for v, size in enumerate(domain.sizes) if size > 1 and v != domain.target], dtype=int)
+    """Groups of variables that are not constant. The target and the given variables are in every one."""
+    moving = [v for v, size in enumerate(domain.sizes) if size > 1]
+    shared = [v for v in moving if v == domain.target or v >= len(domain.sizes) - domain.given]
+    varying = np.array([v for v in moving if v not in shared], dtype=int)
     ends = np.cumsum(domain.sizes[varying])
-    shared = [] if domain.target is None or domain.sizes[domain.target] < 2 else [domain.target]
     count = -(-ends[-1] // _PANEL_LEVELS) if len(ends) else 0
     found = [tuple(sorted([*varying[(ends - 1) * count // ends[-1] == i].tolist(), *shared])) for i in range(count)]
     return [panel for panel in found if len(panel) > 1]

@@ -51,6 +51,8 @@ class Domain:
     total: float
     """The noisy weighted number of patients."""
     target: int | None = None
+    given: int = 0
+    """The last this many variables are known before a row is drawn: its place, and its parent's levels."""
 
     @cached_property
     def sizes(self) -> np.ndarray:

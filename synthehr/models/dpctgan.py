@@ -22,6 +22,8 @@ from synthehr.progress import Progress
 
 # Three times as many points measured no better.
 _POINTS = 512
+# A linked table with at most this many levels does as well on half the points and two thirds of the steps.
+_NARROW_LEVELS = 200
 # Conditioned points give rare levels capacity; any share from a quarter to 0.6 scores the same.
 _CONDITIONED_SHARE = 0.25
 # Shares of the anchors' budget. Picked pairs get the rest.
@@ -36,7 +38,7 @@ _PAIRS, _MOST_PAIRS = 0.095, 8
 # A nat of the critic's loss is worth this many χ² for each variable. Much more undoes the anchors.
 _CRITIC_WEIGHT = 300.0
 
-RECIPE = Recipe(critic_share=0.1, batch=1024, steps=300)
+RECIPE = Recipe(critic_share=0.1, batch=1024, steps=300, linked_steps=100)
 
 
 def draw_conditions(domain: Domain, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -50,12 +52,14 @@ def draw_conditions(domain: Domain, count: int, rng: np.random.Generator) -> np.
 class _Fit:
     """The generator on its fixed bank of latent points, and its loss."""
 
-    def __init__(self, domain: Domain, stream: torch.Generator, rng: np.random.Generator, signal: float) -> None:
+    def __init__(
+        self, domain: Domain, stream: torch.Generator, rng: np.random.Generator, signal: float, points: int
+    ) -> None:
         self.generator = Generator(
-            domain, _POINTS, stream, draw_conditions(domain, int(_CONDITIONED_SHARE * _POINTS), rng)
+            domain, points, stream, draw_conditions(domain, int(_CONDITIONED_SHARE * points), rng)
         )
         self.anchors = Anchors(domain, stream.device)
-        self._latents = self.generator.normal(_POINTS, LATENT)
+        self._latents = self.generator.normal(points, LATENT)
         self._optimiser = Adam(self.generator.parameters, (0.9, 0.99))
         # Without a bonus for entropy the fit chases the anchors' noise.
         self._entropy = _ENTROPY * math.sqrt(signal)
@@ -88,11 +92,15 @@ class _Fit:
             step()
 
 
-def train(gate: Gate, domain: Domain, stream: torch.Generator, cost: float, progress: Progress) -> Mixture:
+def train(
+    gate: Gate, domain: Domain, stream: torch.Generator, cost: float, recipe: Recipe, progress: Progress
+) -> Mixture:
     """`cost` is the μ² to spend on anchors."""
     rng = np.random.default_rng(stream.initial_seed())
     signal = domain.total * math.sqrt(cost)
-    fit = _Fit(domain, stream, rng, signal)
+    narrow = recipe.linked and domain.starts[-1] <= _NARROW_LEVELS
+    points, pace = (_POINTS // 2, 2 / 3) if narrow else (_POINTS, 1)
+    fit = _Fit(domain, stream, rng, signal, points)
     panels, stages = fit.anchors.panels, _ROUNDS + 3
     width = sum(len(panel.variables) for panel in panels)
     costs = [cost * len(panel.variables) / width for panel in panels]
@@ -108,7 +116,7 @@ def train(gate: Gate, domain: Domain, stream: torch.Generator, cost: float, prog
     pairs_each = min(_MOST_PAIRS, _PAIRS * math.sqrt(signal / math.sqrt(max(width, 1))))
     for done in range(_ROUNDS):
         progress("Training", done, stages)
-        fit.train(_ROUND_STEPS, _RATE)
+        fit.train(round(_ROUND_STEPS * pace), _RATE)
         probabilities, weights = fit.mixture()
         for picker, share in zip(pickers, costs, strict=True):
             expected = picker.panel.crossing(probabilities, weights).double().cpu().numpy()
@@ -119,11 +127,12 @@ def train(gate: Gate, domain: Domain, stream: torch.Generator, cost: float, prog
                 share / _ROUNDS,
             )
     progress("Training", _ROUNDS, stages)
-    fit.train(_LAST_STEPS, _RATE)
+    fit.train(round(_LAST_STEPS * pace), _RATE)
     progress("Training", stages - 1, stages)
-    critic = Critic(gate, fit.generator, _POINTS)
-    critic.watch(*fit.mixture())
-    fit.train(gate.plan.steps // STEPS_FOR_EACH_GENERATOR_STEP, _ADVERSARIAL_RATE, critic)
+    if recipe.steps:
+        critic = Critic(gate, fit.generator, points)
+        critic.watch(*fit.mixture())
+        fit.train(recipe.steps // STEPS_FOR_EACH_GENERATOR_STEP, _ADVERSARIAL_RATE, critic)
     progress("Training", stages, stages)
     measured = [anchor for panel in panels for anchor in panel.measured.items()]
     return with_head(fit.generator.freeze(*fit.mixture()), domain, measured, rng)

@@ -23,10 +23,12 @@ _FROZEN_BANKS = 8
 RECIPE = Recipe(critic_share=0.65, batch=1024, steps=3000, schema_boost=2.0)
 
 
-def train(gate: Gate, domain: Domain, stream: torch.Generator, cost: float, progress: Progress) -> Mixture:
+def train(
+    gate: Gate, domain: Domain, stream: torch.Generator, cost: float, recipe: Recipe, progress: Progress
+) -> Mixture:
     generator = Generator(domain, _POINTS, stream, conditions=np.zeros(0, dtype=int))
     critic = Critic(gate, generator, _POINTS)
-    rounds = gate.plan.steps // STEPS_FOR_EACH_GENERATOR_STEP
+    rounds = recipe.steps // STEPS_FOR_EACH_GENERATOR_STEP
     optimiser = Adam(generator.parameters, (0.5, 0.99))
     optimiser.schedule(_RATE, _RATE, rounds)
     average = generator.parameters.detach().clone()

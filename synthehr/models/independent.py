@@ -13,5 +13,7 @@ from synthehr.progress import Progress
 RECIPE = Recipe(critic_share=1e-3, batch=1024, steps=1, schema_boost=2.0)
 
 
-def train(gate: Gate, domain: Domain, stream: torch.Generator, cost: float, progress: Progress) -> Mixture:
+def train(
+    gate: Gate, domain: Domain, stream: torch.Generator, cost: float, recipe: Recipe, progress: Progress
+) -> Mixture:
     return Mixture(np.ones(1), domain.shares[:, None].astype(np.float32), tuple(domain.sizes.tolist()))

@@ -13,6 +13,8 @@ _FEEDBACK = 1.5
 # A variable is balanced against the levels drawn just before it, this many at most.
 _BALANCED_LEVELS = 512
 
+_NOTHING: Mapping[int, np.ndarray] = {}
+
 Allowed = Sequence[tuple[int, int, np.ndarray]]
 """Two variables, and which pairs of their levels may occur."""
 
@@ -24,6 +26,16 @@ class Head:
     variable: int
     effects: np.ndarray
     """All levels by that variable's levels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ending:
+    """Factors on a variable's levels, by the levels of two others: whether a row is last, and a status."""
+
+    variable: int
+    last: int
+    status: int
+    factors: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +82,35 @@ class Mixture:
         """
         spaced = (np.arange(rows) + rng.random()) / max(rows, 1)
         points = rng.permutation(np.searchsorted(np.cumsum(self.weights)[:-1], spaced))
-        last = self.head.variable if self.head else None
-        order = sorted(range(len(self.sizes)), key=lambda variable: variable == last)
+        return self.draw_at(points, rng, allowed, balanced)
+
+    def draw_at(
+        self,
+        points: np.ndarray,
+        rng: np.random.Generator,
+        allowed: Allowed = (),
+        balanced: bool = False,
+        known: Mapping[int, np.ndarray] = _NOTHING,
+        leanings: Mapping[int, np.ndarray] = _NOTHING,
+        endings: Sequence[Ending] = (),
+    ) -> np.ndarray:
+        """One row at each of these points. `leanings` multiply a variable's chances, levels by rows."""
+        rows, last = len(points), self.head.variable if self.head else None
+        early = [variable for ending in endings for variable in (ending.status, ending.variable)]
+        order = sorted(dict.fromkeys([*early, *range(len(self.sizes))]), key=lambda v: (v not in known, v == last))
         levels = np.zeros((len(self.sizes), rows), dtype=np.int16)
         one_hot, filled = np.zeros((self._starts[-1] if balanced else 0, rows), dtype=np.float32), 0
         for turn, variable in enumerate(order):
-            if self.sizes[variable] == 1:
+            if variable in known or self.sizes[variable] == 1:
+                levels[variable] = known.get(variable, 0)
                 continue
-            chances = self._by_head(levels) if variable == last else self.block(variable).take(points, axis=1)
+            chances = self.chances(variable, points, levels)
+            if variable in leanings:
+                chances = chances * leanings[variable]
+            for ending in (ending for ending in endings if ending.variable == variable):
+                chances = (chances + np.float32(1e-7) * chances.sum(axis=0)) * ending.factors[
+                    levels[ending.last], levels[ending.status]
+                ].T
             for first, second, mask in allowed:
                 other, open_to = (first, mask.T) if second == variable else (second, mask)
                 if variable in (first, second) and other in order[:turn]:
@@ -90,8 +123,10 @@ class Mixture:
                 levels[variable] = _choose(chances, rng)
         return levels
 
-    def _by_head(self, levels: np.ndarray) -> np.ndarray:
-        assert self.head is not None
+    def chances(self, variable: int, points: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Unnormalised, levels by rows. The head's follow from the rows' other levels."""
+        if self.head is None or variable != self.head.variable:
+            return self.block(variable).take(points, axis=1)
         effects = np.split(self.head.effects, self._starts[1:-1])
         logits = sum(block.take(row, axis=0) for block, row in zip(effects, levels, strict=True))
         chances = np.ascontiguousarray(np.transpose(logits))

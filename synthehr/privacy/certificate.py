@@ -41,12 +41,14 @@ class Certificate(Record):
     noisy_patients: int
     columns: dict[str, str]
     """What was done to each column."""
+    tables: dict[str, str] = {}  # noqa: RUF012
+    """How a patient's rows were bounded in each table. A table that was given on its own has no name."""
     public: tuple[str, ...] = (
         "the file's dialect, or the column types of a DataFrame or a Parquet file",
-        "the column names",
+        "the names of the tables and columns",
         "the options",
         "the policy",
-        "what the schema file declares",
+        "what the schema file declares, and the tables that it declares public",
     )
     version: str
 

@@ -12,9 +12,9 @@ from synthehr.privacy import noise
 from synthehr.privacy.accountant import Budget, Plan, calibrate, least_sample_rate
 from synthehr.privacy.clipping import Network
 from synthehr.privacy.cohort import Cohort
-from synthehr.privacy.questions import FoundKeys, Noisy, Sum, TierSizes, WorstPairs
+from synthehr.privacy.questions import Focus, FoundKeys, Noisy, Sum, TierSizes, WorstPairs
 from synthehr.privacy.sgd import normal_vectors
-from synthehr.privacy.views import Keys, Partition
+from synthehr.privacy.views import Keys, Partition, Split
 
 # Keys with counts below this many sigmas get no draw, which keeps a column of a million distinct
 # values fast. The threshold rises by as much, so that crossing this floor is as well hidden.
@@ -61,9 +61,14 @@ class Gate:
         self.plan = calibrate(self.budget, critic_share=critic_share, sample_rate=self.batch / noisy_count, steps=steps)
         self._cohort.set_weights(self.plan.weights)
 
-    def encode(self, partitions: Sequence[Partition]) -> None:
-        """Set the fields that later questions refer to by position. Reveals nothing."""
-        self._cohort.encode(partitions)
+    def focus(self, focus: Focus) -> None:
+        """Set the rows that later questions are about. At first they are the patients themselves. Reveals nothing."""
+        self._cohort.focus(focus)
+        self._normals = None
+
+    def encode(self, views: Sequence[Partition | Split], inherited: Sequence[int] = ()) -> None:
+        """Set the fields that later questions refer to by position: these views, then fields of the parent's row."""
+        self._cohort.encode(views, inherited)
 
     def sums(self, stage: str, questions: Sequence[Sum], costs: Sequence[float]) -> list[Noisy]:
         self._charge(stage, *costs)

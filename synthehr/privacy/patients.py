@@ -9,7 +9,6 @@ from synthehr.privacy.noise import SecretStream
 from synthehr.tables.table import Table
 
 NOBODY = -1
-HOLDOUT_SHARE = 0.2
 
 
 def _canonical(keys: pa.Array) -> pa.Array:
@@ -47,18 +46,3 @@ def one_row_each(patients: np.ndarray, stream: SecretStream) -> np.ndarray:
     keep = np.zeros(len(patients), dtype=bool)
     keep[row_of[row_of != NOBODY]] = True
     return keep & (patients != NOBODY)
-
-
-def strictest(tiers: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    """For each row, the strictest tier among all rows of its patient."""
-    highest = np.zeros(patients.max(initial=0) + 2, dtype=tiers.dtype)
-    np.maximum.at(highest, patients, tiers)
-    return highest[patients]
-
-
-def hold_out(table: Table, key: str | None, share: float) -> tuple[Table, Table]:
-    """Training rows and held-out rows, by an independent secret coin for each patient."""
-    patients = patient_index(table, key)
-    held = (SecretStream().uniform(patients.max(initial=0) + 2) <= share)[patients]
-    known = patients != NOBODY
-    return table.filter(known & ~held), table.filter(known & held)

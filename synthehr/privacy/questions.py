@@ -4,7 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synthehr.privacy.views import View
+from synthehr.privacy.views import Source, Split, View
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The rows that questions are about."""
+
+    table: str | None = None
+    """None for the patients themselves, whose only columns are their numbers of rows."""
+    patient_table: str | None = None
+    """If given, a patient with no row there is left out."""
+    cap: int | None = None
+    """A row counts 1/cap of a patient, and a patient with more rows spreads 1 over them. None: one random row."""
+    order: Source | None = None
+    """What puts the rows of one parent in order, if not the file."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +34,13 @@ class Repeats:
     cap: int
 
 
+@dataclass(frozen=True)
+class Recurrences:
+    """The rows whose cell an earlier row of the same parent has too."""
+
+    column: str
+
+
 @dataclass(frozen=True, eq=False)
 class PairTable:
     """A histogram of two encoded fields: `cells[a, b]` is where levels a and b count, or -1."""
@@ -27,6 +48,8 @@ class PairTable:
     first: int
     second: int
     cells: np.ndarray
+    lagged: bool = False
+    """Read the first field in the row before. A first row then counts nowhere."""
 
     @property
     def size(self) -> int:
@@ -39,7 +62,7 @@ class PairTable:
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
-    """The sum of products between features of different fields, each patient's clipped in L2 norm."""
+    """The sum of products between features of different fields, each row's clipped in L2 norm."""
 
     fields: tuple[int, ...]
     features: tuple[np.ndarray, ...]
@@ -74,6 +97,39 @@ class Sketch:
 
 
 @dataclass(frozen=True, eq=False)
+class Presence:
+    """For each level of a field: the summed features of the parents that have it, and how many have it twice.
+
+    A parent counts with the weight of its own row, and its whole contribution is clipped in L2 norm.
+    """
+
+    field: int
+    size: int
+    given: tuple[int, ...]
+    features: tuple[np.ndarray, ...]
+    """For each of those fields, a row of features for each level. They are read from one row of a parent."""
+    clip: float
+
+    def lists(self, levels: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By list: the levels that it has, those that it has again, and its features. `lists` run from 0."""
+        firsts = np.unique(lists, return_index=True)[1]
+        counts = np.bincount(lists * self.size + levels[:, self.field], minlength=len(firsts) * self.size)
+        counts = counts.reshape(-1, self.size)
+        traits = [block[levels[firsts, field]] for field, block in zip(self.given, self.features, strict=True)]
+        return counts > 0, counts > 1, np.hstack(traits)
+
+    def norms(self, held: np.ndarray, again: np.ndarray, traits: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sqrt(held.sum(axis=1) * (traits**2).sum(axis=1) + again.sum(axis=1)))
+
+    def kept(self, held: np.ndarray, again: np.ndarray, traits: np.ndarray) -> np.ndarray:
+        return self.clip / np.maximum(self.norms(held, again, traits), self.clip)
+
+    def totals(self, held: np.ndarray, again: np.ndarray, traits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        weights = weights * self.kept(held, again, traits)
+        return np.column_stack([held.T @ (traits * weights[:, None]), weights @ again]).ravel()
+
+
+@dataclass(frozen=True, eq=False)
 class WorstPairs:
     """Which pairs of groupings the model fits worst, by L1 distance less a penalty."""
 
@@ -87,7 +143,7 @@ class WorstPairs:
     penalties: np.ndarray
 
 
-Sum = View | TierSizes | Repeats | PairTable | Sketch
+Sum = View | Split | TierSizes | Repeats | Recurrences | PairTable | Sketch | Presence
 
 
 @dataclass(frozen=True, eq=False)

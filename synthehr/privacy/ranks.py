@@ -6,7 +6,8 @@ partial sums, and noises the total once. Ranks see each other's exact sums, so t
 
 import atexit
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -21,10 +22,10 @@ from synthehr.launch import rank, world_size
 from synthehr.privacy.clipping import Network
 from synthehr.privacy.cohort import Cohort, merged_keys
 from synthehr.privacy.patients import key_hashes
-from synthehr.privacy.questions import Repeats, Sum
-from synthehr.privacy.views import Keys, Partition
+from synthehr.privacy.questions import Focus, Repeats, Sum
+from synthehr.privacy.views import Keys, Partition, Split
 from synthehr.sensitivity.scoring import Scorer
-from synthehr.tables.reading import TableSource, load_table
+from synthehr.tables.extract import ALONE, DataSource, Extract, load_tables
 from synthehr.tables.table import Table
 
 Result = TypeVar("Result")
@@ -61,14 +62,14 @@ class _Shard:
         self._table, self._own_file = table, own_file
         self._network: Network | None = None
 
-    def open(self, key: str | None, scorer: Scorer, tiered: bool, device_type: str) -> np.ndarray:
+    def open(self, key: str | None, scorers: Mapping[str, Scorer], tiered: bool, device_type: str) -> np.ndarray:
         """Returns the hashes of the keys in a file of its own, for the check that no patient is split."""
         table = self._table
         owners = key_hashes(table, key) if key else np.arange(len(table), dtype=np.uint64)
         if not self._own_file:
             table = table.filter(owners % np.uint64(world_size()) == rank())
         self._device = torch.device(device_type if torch.cuda.is_available() else "cpu")
-        self.cohort = Cohort(table, key, scorer, tiered, self._device)
+        self.cohort = Cohort(Extract.of(table, key), scorers, tiered, self._device)
         return np.unique(owners[owners != 0]) if key and self._own_file else np.zeros(0, dtype=np.uint64)
 
     def gradient_sum(self, network: Network, sample_rate: float, expected: float) -> torch.Tensor:
@@ -85,9 +86,11 @@ class _Shard:
 class _AllRanks(Cohort):
     """The patients of every rank, as the gate on the first rank sees them."""
 
-    def __init__(self, shard: _Shard, key: str | None, scorer: Scorer, tiered: bool, device: torch.device) -> None:
-        self._shard = shard
-        hashes = np.concatenate(self._ask("open", key, scorer, tiered, device.type))
+    def __init__(
+        self, shard: _Shard, extract: Extract, scorers: Mapping[str, Scorer], tiered: bool, device: torch.device
+    ) -> None:
+        self._shard, key = shard, extract.patient_id
+        hashes = np.concatenate(self._ask("open", key, scorers, tiered, device.type))
         if len(np.unique(hashes)) < len(hashes):
             raise SynthehrError(f"Some patients have rows in more than one rank's file; split the files by {key!r}.")
 
@@ -98,9 +101,15 @@ class _AllRanks(Cohort):
         self._tier_weights = np.array(weights)
         self._ask("set_weights", weights)
 
-    def encode(self, partitions: Sequence[Partition]) -> None:
-        self.sizes = [partition.size for partition in partitions]
-        self._ask("encode", partitions)
+    def focus(self, focus: Focus) -> None:
+        self._ask("focus", focus)
+
+    def encode(self, views: Sequence[Partition | Split], inherited: Sequence[int]) -> list[int]:
+        self.sizes = self._ask("encode", views, inherited)[0]
+        return self.sizes
+
+    def left_out(self) -> Counter[tuple[str, str]]:
+        return sum(self._ask("left_out"), Counter())
 
     def total(self, question: Sum) -> tuple[np.ndarray, float]:
         # Repeats are no sum over ranks: one value may be spread across them.
@@ -123,7 +132,7 @@ class _AllRanks(Cohort):
         return torch.stack(self._ask("gradient_sum", portable, sample_rate, expected)).sum(0).to(network.centre.device)
 
 
-def across_ranks(data: TableSource, fit: Callable[[Table, Callable[..., Cohort]], Result]) -> Result:
+def across_ranks(data: DataSource, fit: Callable[[dict[str, Table], Callable[..., Cohort]], Result]) -> Result:
     """Run `fit` on the first rank, with the others answering for their patients. All get its result.
 
     A path with `{rank}` in it, or a DataFrame, is each rank's own part. Any other path is one file that
@@ -138,7 +147,9 @@ def across_ranks(data: TableSource, fit: Callable[[Table, Callable[..., Cohort]]
             distributed.init_process_group("gloo")
         atexit.register(distributed.destroy_process_group)
     path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    table = load_table(data if path is None else path.replace(RANK_MARK, str(rank())))
+    tables = load_tables(data if path is None else path.replace(RANK_MARK, str(rank())))
+    if (table := tables.get(ALONE)) is None:
+        raise SynthehrError("Several ranks can fit one table, not linked ones; fit these in one process.")
     shard = _Shard(table, own_file=path is None or RANK_MARK in path)
     layouts = _gather((table.names, path is None or RANK_MARK in path))
     if rank():
@@ -148,7 +159,7 @@ def across_ranks(data: TableSource, fit: Callable[[Table, Callable[..., Cohort]]
         try:
             if len(set(layouts)) > 1:
                 raise SynthehrError("The ranks' tables must have the same columns in the same order.")
-            message = [fit(table, lambda _, *rest: _AllRanks(shard, *rest))]
+            message = [fit(tables, lambda *rest: _AllRanks(shard, *rest))]
         except SynthehrError as error:
             message = error
         _hear(message)

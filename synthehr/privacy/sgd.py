@@ -17,20 +17,38 @@ _BLOCK_NUMBERS = 1 << 18
 _LARGEST_PIECE = 8192
 
 
+class _Histories:
+    def __init__(self, patients: np.ndarray) -> None:
+        self._rows = np.argsort(patients, kind="stable")
+        _, self._starts, self.sizes = np.unique(patients[self._rows], return_index=True, return_counts=True)
+
+    def one_row_of(self, chosen: np.ndarray, stream: SecretStream) -> np.ndarray:
+        places = np.ceil(stream.uniform(len(chosen)) * self.sizes[chosen]).astype(np.int64) - 1
+        return np.asarray(self._rows[self._starts[chosen] + places])
+
+
 class GradientSums:
-    """Exact sums, for the gate to noise. Pieces have one shape, so that a GPU can replay them."""
+    """Exact sums, for the gate to noise. Pieces have one shape, so that a GPU can replay them.
+
+    `patients` is given if they may have several rows. A sampled patient then gives one random row, with the
+    weight of all: the same in expectation, and with one row there are no cross terms in the norm.
+    """
 
     def __init__(
         self,
         levels: np.ndarray,
         sizes: Sequence[int],
         weights: np.ndarray,
+        patients: np.ndarray | None,
         network: Network,
         sample_rate: float,
         expected: float,
     ) -> None:
         self.network = network
         device = network.parameters.device
+        self._histories = None if patients is None else _Histories(patients)
+        if patients is not None:
+            weights = np.bincount(patients, weights)[patients]
         # Padding points at one more row, of weight zero.
         self._padding = len(weights)
         self._levels = torch.zeros(self._padding + 1, len(sizes), dtype=torch.int16, device=device)
@@ -59,10 +77,15 @@ class GradientSums:
         labels = levels[:, width:] if self.network.labelled else 1.0
         add_clipped_gradient(self._total, self.network, inputs, labels, self._weights.index_select(0, self._rows))
 
+    def _batch(self, stream: SecretStream, sample_rate: float) -> np.ndarray:
+        if self._histories is None:
+            return stream.poisson_sample(self._padding, sample_rate)
+        return self._histories.one_row_of(stream.poisson_sample(len(self._histories.sizes), sample_rate), stream)
+
     def _draw_batches(self, sample_rate: float, at_once: int) -> Iterator[Tensor]:
         stream, width = SecretStream(), len(self._rows)
         while True:
-            batches = [stream.poisson_sample(self._padding, sample_rate) for _ in range(at_once)]
+            batches = [self._batch(stream, sample_rate) for _ in range(at_once)]
             pieces = [-(-len(batch) // width) for batch in batches]
             block = np.full(sum(pieces) * width, self._padding)
             for start, batch in zip(np.cumsum([0, *pieces]) * width, batches, strict=False):

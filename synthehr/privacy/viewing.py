@@ -10,18 +10,23 @@ from synthehr.privacy.views import (
     CODE,
     NO_CELL,
     OTHER,
+    POSITION,
+    PREVIOUS,
     TEXT,
     TICK,
+    Change,
     Keys,
     Looks,
+    Move,
     Partition,
     Patterns,
     Roundness,
     Source,
+    Split,
     View,
 )
 from synthehr.sensitivity.scoring import Scorer
-from synthehr.tables.table import Batch, TextColumn
+from synthehr.tables.table import Batch, TextColumn, take
 
 # Ticks stay exact as integers in a float.
 _MAX_TICK = 2.0**53
@@ -57,10 +62,24 @@ class Viewer:
                 found = looks.first_match(column.values, view.patterns)
                 return np.where(is_missing(column.values), NO_CELL, found)[column.index], len(view.patterns) + 1
             case Roundness():
-                return self._roundness(view.source)
+                return self._roundness(view.source), view.size
             case Partition():
                 cells = self._partition(view)
                 return (cells if view.merged is None else np.array(view.merged)[cells]), view.size
+            case Change():
+                return self._change(view.source), len(Move)
+
+    def split(self, view: Split) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """Each row's view and its cell there, and how many cells each view has."""
+        groups = self.cells(view.by)[0]
+        cells, sizes = np.full(len(groups), NO_CELL), []
+        for group, own in enumerate(view.views):
+            rows, name = np.flatnonzero(groups == group), own.source.column
+            viewer = Viewer(take({name: self._batch[name]}, rows), self._scorer)
+            viewer._parsed = self._parsed
+            cells[rows], size = viewer.cells(own)
+            sizes.append(size)
+        return groups, cells, sizes
 
     def keys(self, view: Keys) -> tuple[pa.Array, np.ndarray]:
         """A list of keys, and each row's place in it (or NO_CELL)."""
@@ -117,13 +136,25 @@ class Viewer:
             ticks -= self.ticks(source.since.model_copy(update={"since": None}), step)
         return ticks.clip(-_MAX_TICK, _MAX_TICK)
 
-    def _roundness(self, source: Source) -> tuple[np.ndarray, int]:
+    def _roundness(self, source: Source) -> np.ndarray:
         scale = numbers if source.reading == "number" else dates
         quantity = self._quantity(source)
         telling = np.isfinite(quantity) & (quantity != 0)
         cells = np.full(len(quantity), NO_CELL)
         cells[telling] = scale.roundness(quantity[telling])
-        return cells[self._batch[source.column].index], len(scale.GRAINS)
+        return cells[self._batch[source.column].index]
+
+    def _change(self, source: Source) -> np.ndarray:
+        column, before = self._batch[source.column], self._batch[PREVIOUS + source.column]
+        words = pc.if_else(is_missing(before.values), "", folded(before.values))
+        numbered = pc.dictionary_encode(words).indices.to_numpy()
+        moves = np.where(numbered[column.index] == numbered[before.index], Move.SAME, Move.OTHER)
+        if source.ordered:
+            earlier = source.model_copy(update={"column": PREVIOUS + source.column})
+            rise = self.ticks(source.model_copy(update={"since": earlier}))
+            kinds = [Move.SAME, Move.LOWER, Move.ONE_HIGHER, Move.HIGHER]
+            moves = np.select([rise == 0, rise < 0, rise == 1, rise > 1], kinds, moves)
+        return np.where(self.ticks(Source(column=POSITION, reading="number")) > 0, moves, NO_CELL)
 
     def _codes(self, source: Source, values: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
         """For each cell that is a diagnosis: its code, its category, and its pool."""

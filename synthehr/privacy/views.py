@@ -1,10 +1,12 @@
 """Views: public descriptions of how to put a row into one of a fixed set of cells.
 
-A view is data. What it does to a row depends on that row alone, so a patient adds to one cell at most.
+A view is data. What it does to a row depends on that patient's rows alone, and a row adds to one cell at most.
 """
 
+from enum import IntEnum
 from typing import Literal
 
+from synthehr.cells import dates, numbers
 from synthehr.documents import Record
 
 NO_CELL = -1
@@ -12,6 +14,22 @@ NO_CELL = -1
 TEXT, TICK, CODE = "'", "=", "#"
 OTHER = "|"
 """The pool of every value that has no other cell. A pool is named 'sensitivity group|ICD chapter'."""
+
+# Columns that the gate derives. No real name has a control character, so none can collide with these.
+DERIVED = "\x1f"
+POSITION, LAST = f"{DERIVED}position", f"{DERIVED}last"
+"""How many rows come before this one under its parent, and 1 if none comes after."""
+GAP = f"{DERIVED}gap"
+"""A second name for the column that orders the rows, so that its gaps can be a field of their own."""
+START = f"{DERIVED}start"
+"""That column in the first row under the same parent."""
+PREVIOUS, PARENT = f"{DERIVED}previous ", f"{DERIVED}parent "
+"""Before a column's name: that column in the row before, or in the parent's row."""
+
+
+def rows_in(table: int) -> str:
+    """The column with each row's number of rows in the table at this place of the extract."""
+    return f"{DERIVED}rows {table}"
 
 
 class Source(Record):
@@ -50,6 +68,10 @@ class Patterns(Record):
 class Roundness(Record):
     source: Source
 
+    @property
+    def size(self) -> int:
+        return len((numbers if self.source.reading == "number" else dates).GRAINS)
+
 
 class Partition(Record):
     """Cells in this order: blank, each word, each pool, and the intervals that `cuts` separate."""
@@ -84,4 +106,25 @@ class Keys(Record):
     """Join this second value on, after a line break."""
 
 
-View = Looks | Patterns | Roundness | Partition
+class Move(IntEnum):
+    SAME, LOWER, ONE_HIGHER, HIGHER, OTHER = range(5)
+
+
+class Change(Record):
+    """How a cell differs from the one in the row before, as a Move. A first row has no cell."""
+
+    source: Source
+
+
+class Split(Record):
+    """Each row is seen through one of `views`, chosen by its cell in `by`."""
+
+    by: Partition
+    views: tuple[Partition | Roundness, ...]
+    boosts: tuple[float, ...] = ()
+    """In a sum, multiplies the rows of each view before a patient's are clipped together."""
+    size: int = 0
+    """As a field, the number of levels that the views share."""
+
+
+View = Looks | Patterns | Roundness | Partition | Change

@@ -14,8 +14,10 @@ from synthehr.errors import SynthehrError, suggestion
 from synthehr.files import PathLike
 from synthehr.schema import formulas, sdv
 from synthehr.schema.conditions import Condition, parse_condition
+from synthehr.tables.extract import ALONE
 
 MAX_VALUES = 2_000
+Problem = tuple[tuple[str | int, ...], str]
 
 
 class DeclaredColumn(Record):
@@ -32,6 +34,10 @@ class DeclaredColumn(Record):
     follows: str | None = None
     formula: str | None = None
     only_when: str | None = None
+    constant: bool | None = None
+    """Whether all rows of one parent have the same cell."""
+    per: str | None = None
+    """The column that says what this one measures."""
 
     @model_validator(mode="before")
     @classmethod
@@ -49,7 +55,9 @@ class DeclaredColumn(Record):
             return {**entry, "kind": "category"}
         if "day_first" in entry or (bound and math.isnan(quantity("number", bound))):
             return {**entry, "kind": "date"}
-        return {**entry, "kind": "number"} if bound or {"decimals", "bins", "decimal_comma"} & set(entry) else entry
+        return (
+            {**entry, "kind": "number"} if bound or {"decimals", "bins", "decimal_comma", "per"} & set(entry) else entry
+        )
 
     @field_validator("formula")
     @classmethod
@@ -61,7 +69,7 @@ class DeclaredColumn(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         fitting: dict[str, tuple[str, ...]] = {"values": ("category",), "day_first": ("date",)}
-        fitting |= dict.fromkeys(("decimals", "bins", "decimal_comma"), ("number",))
+        fitting |= dict.fromkeys(("decimals", "bins", "decimal_comma", "per"), ("number",))
         fitting |= dict.fromkeys(("min", "max"), ("number", "date", "time"))
         for setting, kinds in fitting.items():
             if getattr(self, setting) not in (None, ()) and self.kind not in kinds:
@@ -95,6 +103,16 @@ class Declared(Record):
     columns: dict[str, DeclaredColumn] = Field(default_factory=dict)
     forbid: tuple[tuple[str, ...], ...] = ()
     """Combinations of conditions that no row may meet together."""
+    order_by: str | None = None
+    key: str | None = None
+    references: dict[str, str] = Field(default_factory=dict)
+    """For each foreign key, its table."""
+    public: bool = False
+    tables: dict[str, "Declared"] = Field(default_factory=dict)
+    """For linked tables, each one's own declaration."""
+
+    def table(self, name: str) -> "Declared":
+        return self if name == ALONE else self.tables.get(name) or Declared()
 
     def column(self, name: str) -> DeclaredColumn:
         return self.columns.get(name) or DeclaredColumn()
@@ -102,12 +120,15 @@ class Declared(Record):
     def forbidden(self, names: Sequence[str]) -> list[tuple[Condition, ...]]:
         return [tuple(parse_condition(text, names) for text in combination) for combination in self.forbid]
 
-    def problems(self, names: Sequence[str]) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    def problems(self, names: Sequence[str]) -> Iterator[Problem]:
         """Where the declaration does not fit a table with these columns, and why."""
-        mentioned: list[tuple[tuple[str | int, ...], str]] = []
-        conditions: list[tuple[tuple[str | int, ...], str]] = []
+        mentioned: list[Problem] = [(("references", name), name) for name in self.references]
+        mentioned += [((setting,), name) for setting in ("key", "order_by") if (name := getattr(self, setting))]
+        conditions: list[Problem] = []
         for name, column in self.columns.items():
-            mentioned += [(("columns", name), other) for other in (name, column.not_before, *column.inputs()) if other]
+            mentioned += [
+                (("columns", name), other) for other in (name, column.not_before, column.per, *column.inputs()) if other
+            ]
             conditions += [(("columns", name, "only_when"), column.only_when)] if column.only_when else []
         conditions += [(("forbid", i), text) for i, combination in enumerate(self.forbid) for text in combination]
         for place, text in conditions:
@@ -131,20 +152,38 @@ class Declared(Record):
 SchemaSource = Mapping[str, Any] | PathLike | None
 
 
-def load_declared(source: SchemaSource, names: Sequence[str]) -> Declared:
-    """Read a schema file, SDV metadata, or a dictionary shaped like either, and check it against a table."""
+def _problems(declared: Declared, names: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
+    if ALONE in names:
+        for setting in ("tables", "references", "public"):
+            if getattr(declared, setting):
+                yield (setting,), f"`{setting}` is for a folder of linked tables, and this is one table."
+        yield from declared.problems(names[ALONE])
+        return
+    for setting in sorted(declared.model_fields_set - {"version", "patient_id", "tables"}):
+        yield (setting,), f"for linked tables, `{setting}` goes under `tables` and a table's name."
+    for name, own in declared.tables.items():
+        for table in (name, *own.references.values()):
+            if table not in names:
+                yield ("tables", name), f"there is no table {table!r}. {suggestion(table, names)}"
+        if own.tables:
+            yield ("tables", name, "tables"), "list every table at the top, and link them with `references`."
+        yield from ((("tables", name, *place), text) for place, text in own.problems(names.get(name, ())))
+
+
+def load_declared(source: SchemaSource, names: Mapping[str, Sequence[str]]) -> Declared:
+    """Read a schema file, SDV metadata, or a dictionary shaped like either, and check it against the tables' names."""
     if source is None or isinstance(source, Mapping):
         try:
-            declared = Declared.model_validate(sdv.translate(source or {}))
+            declared = Declared.model_validate(sdv.translate(source or {}, ALONE in names))
         except ValidationError as invalid:
             first = invalid.errors()[0]
             raise SynthehrError(f"The schema, at {'.'.join(map(str, first['loc']))}: {first['msg']}.") from invalid
-        if problem := next(declared.problems(names), None):
+        if problem := next(_problems(declared, names), None):
             raise SynthehrError(f"The schema: {problem[1]}")
         return declared
     document = Document(source)
-    document.content = sdv.translate(document.content)
+    document.content = sdv.translate(document.content, ALONE in names)
     declared = document.validate(Declared)
-    if problem := next(declared.problems(names), None):
+    if problem := next(_problems(declared, names), None):
         raise document.error(*problem)
     return declared

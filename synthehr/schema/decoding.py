@@ -55,19 +55,34 @@ class Cells:
         return equal if condition.operator == "=" else ~equal
 
 
+class Surroundings:
+    """What other rows have to say about a block of rows. By default, nothing."""
+
+    def numbers(self, name: str) -> np.ndarray | float:
+        """A column of another row, which one of these rows' is counted from."""
+        return 0.0
+
+    def revise(self, column: Column, cells: Cells) -> Cells:
+        return cells
+
+
 class Decoder:
     def __init__(self, schema: Schema, scorer: Scorer) -> None:
         self.schema = schema
         self.columns = {column.name: column for column in schema.columns}
         self._scorer = scorer
 
-    def decode(self, levels: np.ndarray, rng: np.random.Generator) -> dict[str, Cells]:
-        """All columns but identifiers, for rows of levels (one array row for each field)."""
-        fields = zip(self.schema.fields, levels, strict=True)
-        return self.decode_cells([draw_cells(field, row, rng) for field, row in fields], rng)
+    def decode(
+        self, levels: np.ndarray, rng: np.random.Generator, around: "Surroundings | None" = None
+    ) -> dict[str, Cells]:
+        """All columns but identifiers, for rows of levels (one array row for each variable, the fields first)."""
+        cells = [draw_cells(field, row, rng) for field, row in zip(self.schema.fields, levels, strict=False)]
+        return self.decode_cells(cells, levels.shape[1], rng, around)
 
-    def decode_cells(self, cells: list[np.ndarray], rng: np.random.Generator) -> dict[str, Cells]:
-        decoding = _Decoding(self, cells, rng)
+    def decode_cells(
+        self, cells: list[np.ndarray], rows: int, rng: np.random.Generator, around: "Surroundings | None" = None
+    ) -> dict[str, Cells]:
+        decoding = _Decoding(self, cells, rows, rng, around or Surroundings())
         return {name: decoding.finished(name) for name in self.columns}
 
     def breaks_a_rule(self, decoded: dict[str, Cells]) -> np.ndarray:
@@ -129,7 +144,8 @@ def _quantity(condition: Condition, column: Column) -> float:
 
 def _in_units(ticks: np.ndarray, column: Column, field: Field) -> np.ndarray:
     # Dividing by a power of ten rounds correctly, which multiplying by its inverse does not.
-    numbers = ticks / 10.0**column.decimals if column.kind == "number" else ticks * field.view.source.step
+    step = field.view.source.step
+    numbers = ticks / 10.0 ** round(-math.log10(step)) if column.kind == "number" else ticks * step
     low, high = column.bounds
     return numbers.clip(-np.inf if low is None else low, high) + 0.0
 
@@ -157,7 +173,7 @@ def draw_cells(field: Field, levels: np.ndarray, rng: np.random.Generator) -> np
     return cells
 
 
-def _draw_ticks(field: Field, intervals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_ticks(field: Field, intervals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     edges, spacings = field.edges, np.array([spacing for spacing, _ in field.heaps])
     counts = np.array([multiples(edges, spacing) for spacing in spacings])
     heap = np.zeros(len(intervals), dtype=np.int64)
@@ -173,11 +189,13 @@ def _draw_ticks(field: Field, intervals: np.ndarray, rng: np.random.Generator) -
 class _Decoding:
     """One block of rows. A column is decoded when it is first needed, after those it depends on."""
 
-    def __init__(self, decoder: Decoder, cells: list[np.ndarray], rng: np.random.Generator) -> None:
-        self._decoder, self._cells, self._rng = decoder, cells, rng
+    def __init__(
+        self, decoder: Decoder, cells: list[np.ndarray], rows: int, rng: np.random.Generator, around: Surroundings
+    ) -> None:
+        self._decoder, self._cells, self._rng, self._around = decoder, cells, rng, around
         self._fields = decoder.schema.fields
         self._done: dict[str, Cells] = {}
-        self._blank = Cells(pa.array([""]), np.zeros(len(cells[0]), dtype=np.int64))
+        self._blank = Cells(pa.array([""]), np.zeros(rows, dtype=np.int64))
 
     def finished(self, name: str) -> Cells:
         column = self._decoder.columns[name]
@@ -188,10 +206,13 @@ class _Decoding:
 
     def _decoded(self, name: str) -> Cells:
         if name not in self._done:
-            self._done[name] = self._decode(self._decoder.columns[name])
+            column = self._decoder.columns[name]
+            self._done[name] = self._around.revise(column, self._decode(column))
         return self._done[name]
 
     def _numbers(self, name: str) -> np.ndarray:
+        if name not in self._decoder.columns:
+            return np.broadcast_to(self._around.numbers(name), len(self._blank.index))
         numbers = self._decoded(name).numbers
         return np.full(len(self._blank.index), np.nan) if numbers is None else numbers
 
@@ -200,11 +221,23 @@ class _Decoding:
             inputs = {name: self._numbers(name) for name in formulas.columns_in(column.formula)}
             result = formulas.evaluate(column.formula, inputs).round(column.decimals)
             return Cells(self._blank.words, self._blank.index, np.where(np.abs(result) < 1e15, result, np.nan))
-        parts = [self._field(column, place) for place in self._decoder.columns[column.parent or column.name].fields]
+        if column.per is not None:
+            return self._measurements(column, np.array(column.groups)[self._cells[column.per]])
+        places = self._decoder.columns[column.parent or column.name].fields
+        parts = [self._field(column, self._fields[place], self._cells[place]) for place in places]
         return self._joined(parts, column.separator) if len(parts) > 1 else parts[0] if parts else self._blank
 
-    def _field(self, column: Column, place: int) -> Cells:
-        field, cells = self._fields[place], self._cells[place]
+    def _measurements(self, column: Column, groups: np.ndarray) -> Cells:
+        levels, shares = self._cells[column.fields[0]] - 1, np.array(column.ranks)
+        ranks = shares[groups, levels] + self._rng.random(len(groups)) * np.diff(shares)[groups, levels]
+        index, numbers = np.zeros(len(groups), dtype=np.int64), np.zeros(len(groups))
+        for group, part in enumerate(column.parts):
+            rows, below = np.flatnonzero(groups == group), np.cumsum(part.mass)
+            cells = self._field(column, part, np.searchsorted(below[:-1], ranks[rows] * below[-1], side="right"))
+            index[rows], numbers[rows] = cells.index, cells.numbers
+        return Cells(cells.words, index, numbers)
+
+    def _field(self, column: Column, field: Field, cells: np.ndarray) -> Cells:
         words, starts = self._decoder.words(column, field)
         counted = cells >= field.view.first_interval
         index = np.where(counted, 0, cells)
@@ -214,7 +247,7 @@ class _Decoding:
         if not source.ordered:
             return Cells(pa.array(words), index)
         ticks = np.full(len(cells), np.nan)
-        ticks[counted] = _draw_ticks(field, cells[counted] - field.view.first_interval, self._rng)
+        ticks[counted] = draw_ticks(field, cells[counted] - field.view.first_interval, self._rng)
         if source.since is not None:
             base = self._numbers(source.since.column) / source.step
             ticks += np.rint(base) if source.reading == "number" else np.floor(base)

@@ -7,7 +7,7 @@ import numpy as np
 
 from synthehr.cells.looks import Look
 from synthehr.cells.text import fold
-from synthehr.errors import SynthehrError, TooFewPatientsError
+from synthehr.errors import SynthehrError
 from synthehr.privacy.questions import Noisy
 from synthehr.privacy.views import Partition
 from synthehr.schema.categories import category_field, counting_view
@@ -15,9 +15,7 @@ from synthehr.schema.conditions import parse_condition
 from synthehr.schema.declared import Declared
 from synthehr.schema.fields import Column, Field, Schema
 from synthehr.schema.kinds import SERIALS, Draft
-from synthehr.schema.order import discover_order
 from synthehr.schema.quantities import Quantity
-from synthehr.schema.spelling import vote_on_spellings
 from synthehr.schema.survey import COUNTS_SHARE, GRID_SHARE, ZOOM_SHARE, Survey
 from synthehr.schema.vocabulary import Vocabulary, discover_vocabulary
 from synthehr.sensitivity.scoring import Scorer
@@ -28,18 +26,13 @@ _MOST_ZOOMS = 3
 _SHARP = 300
 
 
-def discover(survey: Survey, drafts: Sequence[Draft], declared: Declared, scorer: Scorer, delimiter: str) -> Schema:
-    """`drafts` have their kinds already."""
-    vote_on_spellings(survey, drafts, delimiter)
-    orders = discover_order(survey, drafts)
+def discover(
+    survey: Survey, drafts: Sequence[Draft], orders: Sequence[tuple[str, str]], declared: Declared, scorer: Scorer
+) -> Schema:
+    """`drafts` have their kinds, spellings and order already."""
     vocabularies = discover_vocabulary(survey, drafts)
     found = _count(survey, vocabularies, scorer)
     fields = [field for field in found if field is not None]
-    if not fields:
-        raise TooFewPatientsError(
-            "No column has values that enough patients share. Add patients, raise --epsilon, or declare "
-            "kinds, categories and ranges with --schema."
-        )
     names = [draft.name for draft in drafts]
     columns = [_column(draft, fields, vocabularies, names) for draft in drafts]
     kinds = {column.name: column.kind for column in columns}
@@ -57,6 +50,8 @@ def discover(survey: Survey, drafts: Sequence[Draft], declared: Declared, scorer
 
 
 def _count(survey: Survey, vocabularies: Sequence[Vocabulary], scorer: Scorer) -> list[Field | None]:
+    if not vocabularies:
+        return []
     unit = survey.cost(COUNTS_SHARE, len(vocabularies))
     sharp = survey.total * unit**0.5 > _SHARP
     quantities = [Quantity(vocabulary, sharp) for vocabulary in vocabularies if vocabulary.source.ordered]

@@ -7,8 +7,11 @@ import numpy as np
 
 from synthehr.cells.text import MISSING_MARKERS
 from synthehr.documents import Record
-from synthehr.privacy.views import Partition
+from synthehr.privacy.views import DERIVED, Partition, Split
 from synthehr.schema.conditions import Condition
+
+RANKS = 10
+"""The levels of a column of measurements: the tenths of each test's values."""
 
 
 class Field(Record):
@@ -37,6 +40,10 @@ class Field(Record):
     def edges(self) -> np.ndarray:
         return np.array([self.low, *self.view.cuts, self.high])
 
+    @property
+    def interval_mass(self) -> np.ndarray:
+        return np.array(self.mass[self.view.first_interval :])
+
     def level_mass(self) -> np.ndarray:
         return np.bincount(self.levels, self.mass)
 
@@ -62,6 +69,14 @@ class Column(Record):
     """This column's cell for each word of the parent's field."""
     formula: str | None = None
     only_when: Condition | None = None
+    per: int | None = None
+    """For measurements, the field that names the test."""
+    groups: tuple[int, ...] = ()
+    """For each cell of that field, its place in `parts`."""
+    parts: tuple[Field, ...] = ()
+    """The values of each test."""
+    ranks: tuple[tuple[float, ...], ...] = ()
+    """For each test, the share of its drawn rows below each level, and last 1."""
 
 
 class Link(Record):
@@ -82,11 +97,31 @@ class Schema(Record):
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.columns]
+        return [column.name for column in self.shown]
+
+    @property
+    def shown(self) -> list[Column]:
+        """The table's own columns, without those that the gate derived."""
+        return [column for column in self.columns if not column.name.startswith(DERIVED)]
+
+    def field_of(self, name: str | None) -> int | None:
+        """The first field that decides a column, if there is one."""
+        columns = {column.name: column for column in self.columns}
+        return next(iter(columns[columns[name].parent or name].fields), None) if name in columns else None
+
+    def views(self) -> list[Partition | Split]:
+        """What gives a row's level in each field."""
+        found: list[Partition | Split] = [field.view for field in self.fields]
+        for column in self.columns:
+            if column.per is not None:
+                by = self.fields[column.per].view.model_copy(update={"merged": column.groups})
+                found[column.fields[0]] = Split(by=by, views=tuple(part.view for part in column.parts), size=RANKS)
+        return found
 
     def is_pure(self, column: Column) -> bool:
         """Whether a column of quantities holds no words but markers for missing."""
-        words = (word for field in column.fields for word in self.fields[field].live_words())
+        fields = column.parts or [self.fields[field] for field in column.fields]
+        words = (word for field in fields for word in field.live_words())
         return all(word.lower() in MISSING_MARKERS for word in words)
 
     def describe(self, column: Column) -> str:
@@ -106,8 +141,11 @@ class Schema(Record):
                 text = (
                     column.kind if column.kind != "number" else "decimal number" if column.decimals else "whole number"
                 )
+        if column.per is not None:
+            text += f", learned apart for each {self.fields[column.per].view.source.column!r}"
         earlier = [repr(low) for low, high in self.orders if high == column.name]
-        tied = {repr(self.fields[link.first].view.source.column) for link in self.links if link.second in column.fields}
+        owners = {self.fields[link.first].view.source.column for link in self.links if link.second in column.fields}
+        tied = {repr(name) for name in owners if not name.startswith(DERIVED)}
         text += f", never below {' or '.join(earlier)}" if earlier else ""
         text += f", kept consistent with {' and '.join(sorted(tied))}" if tied else ""
         return text + (f", filled only when {column.only_when}" if column.only_when else "")

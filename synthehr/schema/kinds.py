@@ -51,6 +51,12 @@ class Draft:
     sources: list[Source] = field(default_factory=list)
     roundness: Noisy | None = None
     gap_bounds: tuple[float, float] = (-np.inf, np.inf)
+    leads: bool = False
+    """Whether other columns are to be counted from this one, and it from none of them."""
+
+    @property
+    def modelled(self) -> bool:
+        return self.kind not in ("identifier", "empty", "formula")
 
     @property
     def filled(self) -> float:
@@ -61,6 +67,11 @@ class Draft:
         """Whether the column is all small whole numbers, a public domain that needs no threshold."""
         whole = self.kind == "number" and not self.details["decimals"] and self.sources[0].since is None
         return whole and self.mostly([Look.BINARY, Look.SMALL], 0.999) and not self.looks[Look.MARKER]
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the numbers are small enough to count a patient's rows."""
+        return self.mostly([Look.BINARY, Look.SMALL], 0.8)
 
     def mostly(self, looks: Sequence[int], share: float = 0.5) -> bool:
         return bool(self.looks[list(looks)].sum() > share * self.filled)

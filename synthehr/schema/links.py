@@ -4,7 +4,7 @@ The trained model suggests them, which is free, and a noisy count of exceptions 
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -35,11 +35,16 @@ def _suggestions(table: np.ndarray, first: Field, second: Field) -> Iterator[np.
 
 
 def discover_links(
-    gate: Gate, schema: Schema, pair: Callable[[int, int], np.ndarray], total: float
+    gate: Gate,
+    cost: float,
+    schema: Schema,
+    pair: Callable[[int, int], np.ndarray],
+    total: float,
+    unruled: Collection[int | None] = (),
 ) -> tuple[Link, ...]:
-    """`pair` gives the model's table of two fields. Spends all that the gate has left."""
-    fields, sharpest = schema.fields, gate.left**-0.5
-    varying = [place for place, field in enumerate(fields) if field.view.size > 1]
+    """`pair` gives the model's table of two fields. Fields in `unruled` are left alone."""
+    fields, sharpest = schema.fields, cost**-0.5
+    varying = [place for place, field in enumerate(fields) if field.view.size > 1 and place not in unruled]
     found: dict[tuple[int, int], tuple[float, int, int, np.ndarray]] = {}
     for index, a in enumerate(varying):
         for b in varying[index + 1 : index + 1 + _NEIGHBOURS]:
@@ -62,7 +67,7 @@ def discover_links(
     asked = [c for k, c in zip(itertools.count(1), ranked) if c[0] * total > _EVIDENCE_SIGMAS * sharpest * k**0.5]
     asked = asked[: int((_UNSEEN_SHARE * total / (_EXCEPTION_SIGMAS * sharpest)) ** 2)]
     questions = [PairTable(first, second, mask.astype(int) - 1) for _, first, second, mask in asked]
-    answers = gate.sums("rules", questions, [gate.left / max(len(asked), 1)] * len(asked))
+    answers = gate.sums("rules", questions, [cost / max(len(asked), 1)] * len(asked))
     return tuple(
         Link(first=first, second=second, forbidden=tuple(map(tuple, np.argwhere(mask).tolist())))
         for (_, first, second, mask), answer in zip(asked, answers, strict=True)

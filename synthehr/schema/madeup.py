@@ -19,8 +19,9 @@ _FORMS = {
 _SERIAL = ("SYN-", "", 7, None)
 
 
-def made_up(kind: str, first_row: int, rows: int) -> pa.Array:
+def made_up(kind: str, places: np.ndarray) -> pa.Array:
+    """The identifiers of the rows or patients at these places, counted from 0."""
     before, after, digits, limit = _FORMS.get(kind, _SERIAL)
-    numbers = np.arange(first_row + 1, first_row + rows + 1)
+    numbers = places + 1
     text = pa.array(numbers % limit if limit else numbers).cast(pa.string())
     return pc.binary_join_element_wise(before, pc.utf8_lpad(text, digits, "0"), after, "")

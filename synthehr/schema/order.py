@@ -56,9 +56,11 @@ def discover_order(survey: Survey, drafts: Sequence[Draft]) -> list[tuple[str, s
         span = float(np.abs(np.arange(len(counts)) - middle) @ counts / max(counts.sum(), 1))
         near = quantities[child].kind == "date" and sure and span <= _NEAR
         bounds = (0 if after else -np.inf, 0 if before else np.inf)
-        gaps.append(
-            _Gap(quantities[parent], quantities[child], bounds, span, (after or before or near) and not orphans)
-        )
+        # A death counted from a birth would spread over decades, far beyond the years of the data.
+        usable = (
+            near or ((after or before) and not (names.is_life_event(parent) and names.is_life_event(child)))
+        ) and not orphans
+        gaps.append(_Gap(quantities[parent], quantities[child], bounds, span, usable))
     _grow_trees(gaps)
     return sorted({(gap.parent.name, gap.child.name) for gap in gaps if gap.bounds[0] == 0})
 
@@ -75,9 +77,13 @@ def _grow_trees(gaps: Sequence[_Gap]) -> None:
     columns = {gap.parent.name: gap.parent for gap in gaps}
     fullest = max((draft.filled for draft in columns.values()), default=0)
     placed: set[str] = set()
-    for root in sorted(columns.values(), key=lambda d: (names.is_life_event(d.name), d.filled < 0.9 * fullest)):
+    for root in sorted(
+        columns.values(), key=lambda d: (not d.leads, names.is_life_event(d.name), d.filled < 0.9 * fullest)
+    ):
         placed.add(root.name)
-        while reaching := [g for g in gaps if g.usable and g.parent.name in placed and g.child.name not in placed]:
+        while reaching := [
+            g for g in gaps if g.usable and g.parent.name in placed and g.child.name not in placed and not g.child.leads
+        ]:
             gap = min(reaching, key=lambda g: (np.isinf(g.bounds).all(), g.span))
             base = gap.parent.sources[0].model_copy(update={"since": None})
             gap.child.sources = [gap.child.sources[0].model_copy(update={"since": base})]

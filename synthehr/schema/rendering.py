@@ -1,5 +1,7 @@
 """Decoded cells as Arrow columns: spelled as in the input for CSV, typed for Parquet and pandas."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,18 +9,18 @@ import pyarrow.compute as pc
 from synthehr.cells import dates
 from synthehr.schema.decoding import QUANTITIES, Cells
 from synthehr.schema.fields import Column, Schema
-from synthehr.schema.madeup import made_up
 
 # With more decimals than this a column was never rounded, and trailing zeros would only mislead.
 _FIXED_DECIMALS = 6
 
 
-def render(schema: Schema, decoded: dict[str, Cells], first_row: int, typed: bool) -> pa.Table:
+def render(schema: Schema, decoded: dict[str, Cells], serials: Callable[[Column], pa.Array], typed: bool) -> pa.Table:
+    """`serials` gives the cells of an identifier."""
     arrays = {}
-    for column in schema.columns:
+    for column in schema.shown:
         cells = decoded[column.name]
         if column.kind == "identifier":
-            arrays[column.name] = made_up(column.note, first_row, len(cells.index))
+            arrays[column.name] = serials(column)
         elif typed and column.kind in QUANTITIES and column.kind != "time" and schema.is_pure(column):
             arrays[column.name] = _typed_quantities(column, cells)
         else:

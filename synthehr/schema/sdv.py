@@ -1,25 +1,45 @@
-"""SDV's metadata, in and out. Only types are read: its ranges and value lists hold real data."""
+"""SDV's metadata, in and out. Only types and keys are read: its ranges and value lists hold real data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from synthehr.errors import SynthehrError
 from synthehr.schema.fields import Schema
+from synthehr.tables.extract import Relation
 
 # A yes/no or categorical column may hold integers or diagnoses, which the vote tells apart.
 _KINDS = {"numerical": "number", "datetime": "date", "categorical": "category", "boolean": "category"}
 _SDTYPES = {"number": "numerical", "formula": "numerical", "date": "datetime", "identifier": "id"}
 
 
-def translate(content: Any) -> Any:
+def translate(content: Any, alone: bool) -> Any:
     """SDV metadata as the content of a schema file; anything else unchanged."""
-    if not isinstance(content, Mapping) or not ("tables" in content or "METADATA_SPEC_VERSION" in content):
+    if not isinstance(content, Mapping) or not _is_metadata(content):
         return content
     try:
-        (table,) = content["tables"].values() if "tables" in content else [content]
-        return {"columns": {name: _column(entry) for name, entry in table["columns"].items()}}
+        described = content.get("tables", {"": content})
+        tables = {
+            name: {"columns": {column: _column(entry) for column, entry in table["columns"].items()}}
+            for name, table in described.items()
+        }
+        if alone:
+            (table,) = tables.values()
+            return table
+        for link in content.get("relationships", ()):
+            tables[link["parent_table_name"]]["key"] = link["parent_primary_key"]
+            references = tables[link["child_table_name"]].setdefault("references", {})
+            references[link["child_foreign_key"]] = link["parent_table_name"]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise SynthehrError("The SDV metadata must describe one table, with an sdtype for each column.") from error
+        wanted = "one table" if alone else "the tables and their relationships"
+        raise SynthehrError(f"The SDV metadata must describe {wanted}, with an sdtype for each column.") from error
+    return {"tables": tables}
+
+
+def _is_metadata(content: Mapping[str, Any]) -> bool:
+    def typed(entry: Any) -> bool:
+        return isinstance(entry, Mapping) and ("sdtype" in entry or any(map(typed, entry.values())))
+
+    return "METADATA_SPEC_VERSION" in content or typed(content.get("tables"))
 
 
 def _column(entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,10 +50,23 @@ def _column(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {"kind": kind}
 
 
-def export(schema: Schema) -> dict[str, Any]:
-    """Metadata for the table that `sample` returns."""
-    columns: dict[str, dict[str, Any]] = {}
-    for column in schema.columns:
+def export(tables: Sequence[tuple[Relation, Schema]], patient_table: Relation | None) -> dict[str, Any]:
+    """Metadata for the tables that `sample` returns."""
+    described: dict[str, dict[str, Any]] = {r.name or "table": {"columns": _sdtypes(schema)} for r, schema in tables}
+    relations, links = {relation.name: relation for relation, _ in tables}, []
+    for relation in relations.values():
+        parent = patient_table if relation.parent is None else relations[relation.parent]
+        if parent is not None and parent is not relation:
+            key = parent.patient if relation.parent is None else parent.key
+            described[parent.name].setdefault("primary_key", key)
+            link = {"parent_table_name": parent.name, "parent_primary_key": key, "child_table_name": relation.name}
+            links.append(link | {"child_foreign_key": relation.foreign_key or relation.patient})
+    return {"tables": described, "relationships": links, "METADATA_SPEC_VERSION": "V1"}
+
+
+def _sdtypes(schema: Schema) -> dict[str, dict[str, str]]:
+    columns = {}
+    for column in schema.shown:
         mixed = column.kind in ("number", "date") and not schema.is_pure(column)
         columns[column.name] = {"sdtype": "categorical" if mixed else _SDTYPES.get(column.kind, "categorical")}
-    return {"tables": {"table": {"columns": columns}}, "relationships": [], "METADATA_SPEC_VERSION": "V1"}
+    return columns

@@ -89,7 +89,7 @@ def _date(draft: Draft, votes: Votes, table_order: np.ndarray) -> None:
     if day_first is None:
         counts = significant(votes[2])
         days, months = counts[:2] if counts[:2].any() else table_order
-        if counts[:3].any() and min(days, months) >= max(days, months) / 4:
+        if layout.startswith("%m") and counts[:3].any() and min(days, months) >= max(days, months) / 4:
             raise SynthehrError(
                 f"In the column {draft.name!r}, a date such as 01/02/2024 may have the day or the month first. "
                 "Declare day_first: true or false for it in a schema file."
@@ -123,23 +123,25 @@ def _vote_on_precision(survey: Survey, drafts: Sequence[Draft]) -> None:
     for draft, answer in zip(asked, survey.vote(views, SPELLING_SHARE * len(views) / survey.width, 2), strict=True):
         draft.roundness = answer
     for draft in drafts:
-        seen = np.flatnonzero(significant(draft.roundness, _GRAIN_SIGMAS)) if draft.roundness else np.zeros(0, int)
-        if draft.kind == "number":
-            decimals = draft.declared.decimals
-            if decimals is None:
-                fractional = draft.looks[Look.POINT : Look.POINT_OR_GROUP].any()
-                finest = numbers.GRAINS[max(seen)] if len(seen) else 1
-                # Too few cells to tell how many decimals there are, but there are some.
-                finest = (
-                    0.01
-                    if finest >= 1 and fractional and draft.mostly(range(Look.POINT, Look.CENSORED), 0.1)
-                    else finest
-                )
-                decimals = max(0, math.ceil(-math.log10(finest) - 1e-9))
-            draft.details["decimals"], step = decimals, 10.0**-decimals
-        else:
-            layout = draft.details["layout"]
-            shown = 1 if "%S" in layout else 60 if "%M" in layout else dates.DAY
-            found = dates.GRAINS[max(seen)] if len(seen) else shown
-            step = max(shown, dates.DAY if found == dates.DAY else min(found, 60))
-        draft.sources = [draft.sources[0].model_copy(update={"step": float(step)})]
+        settle_precision(draft)
+
+
+def settle_precision(draft: Draft, unseen: int = 0) -> None:
+    """Set the step from the vote on roundness. A number that it says nothing about gets `unseen` decimals."""
+    seen = np.flatnonzero(significant(draft.roundness, _GRAIN_SIGMAS)) if draft.roundness else np.zeros(0, int)
+    if draft.kind == "number":
+        decimals = draft.declared.decimals
+        if decimals is None:
+            fractional = draft.looks[Look.POINT : Look.POINT_OR_GROUP].any()
+            finest = numbers.GRAINS[max(seen)] if len(seen) else 10.0**-unseen
+            # Too few cells to tell how many decimals there are, but there are some.
+            if finest >= 1 and fractional and draft.mostly(range(Look.POINT, Look.CENSORED), 0.1):
+                finest = 0.01
+            decimals = max(0, math.ceil(-math.log10(finest) - 1e-9))
+        draft.details["decimals"], step = decimals, 10.0**-decimals
+    else:
+        layout = draft.details["layout"]
+        shown = 1 if "%S" in layout else 60 if "%M" in layout else dates.DAY
+        found = dates.GRAINS[max(seen)] if len(seen) else shown
+        step = max(shown, dates.DAY if found == dates.DAY else min(found, 60))
+    draft.sources = [draft.sources[0].model_copy(update={"step": float(step)})]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from synthehr.privacy.gate import Gate
-from synthehr.privacy.questions import Noisy, Sum
+from synthehr.privacy.questions import FoundKeys, Noisy, Sum
+from synthehr.privacy.views import Keys
 
 # Shares of the statistics' budget if every column needs the step. What a column does not need is
 # left to the model. Tuned on the yardstick's four cases.
@@ -19,6 +20,8 @@ GRID_SHARE = 0.06
 ZOOM_SHARE = 0.03
 COUNTS_SHARE = 0.18
 
+# Four rounds split the thresholds' δ, with a margin for rounding.
+_DELTA_SHARE = 0.2499
 # A vote need not be sharper than this share of the patients.
 _VOTE_PRECISION = 1 / 200
 # A cell of a vote counts from this many sigmas: about one empty cell in 700 passes.
@@ -34,11 +37,26 @@ class Survey:
     """The noisy weighted number of patients."""
     width: int
     """The number of columns that share the budget."""
+    allowance: float
+    """The μ² that this table has, for its schema and its model."""
+    kept_back: float = 0
+    """The μ² that is left to later tables."""
+    delta_part: float = 1
+    """This table's share of the thresholds' δ."""
     boost: float = 1.0
+    histories: bool = False
+    """Whether a patient may have several rows."""
+
+    @property
+    def left(self) -> float:
+        return self.gate.left - self.kept_back
 
     def whole(self, share: float) -> float:
         """The μ² of a share. Unusual tables need extra steps, so none may take more than half of what is left."""
-        return min(share * self.boost * self.gate.plan.mu**2, self.gate.left * max(0.5, self.boost / 3))
+        return min(share * self.boost * self.allowance, self.left * max(0.5, self.boost / 3))
+
+    def keys(self, views: Sequence[Keys], cost: float, pooled: bool) -> FoundKeys:
+        return self.gate.keys("schema", views, cost, _DELTA_SHARE * self.delta_part, pooled)
 
     def cost(self, share: float, questions: int) -> float:
         """The cost of each of several questions that have `share` between them."""

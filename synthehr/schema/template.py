@@ -1,9 +1,14 @@
 """A schema file to edit, made from column names alone: a value read from the rows would become public."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from synthehr.cells import names
+from synthehr.errors import SynthehrError
+from synthehr.schema.declared import Declared
+from synthehr.schema.relations import relate
+from synthehr.tables.extract import ALONE, Relation
+from synthehr.tables.table import Table
 
 # Generous limits for common vitals and labs, in the units shown. Model-labelled.
 _PLAUSIBLE = {
@@ -43,8 +48,18 @@ _HEAD = """\
 #   follows        a column that decides this one:  diagnosis_code
 #   only_when      a condition for this column to be filled:  status=dead
 #   formula        weight / (height / 100) ** 2
+#   constant       true if all of a patient's rows have the same value, false if they need not
+#   per            the column that says what this number measures:  test
 version: 1
 """
+_TABLES = """\
+# For each table:
+#   patient_id     its column with the patient key
+#   key            the column by which other tables refer to its rows
+#   references     each foreign key, with the table that it refers to
+#   order_by       the date or number that puts a parent's rows in order
+#   public         true for a lookup table, which is then copied into the model and the release AS IT IS
+tables:"""
 _FOOT = """
 # Combinations that no row may have:
 # forbid:
@@ -52,23 +67,42 @@ _FOOT = """
 """
 
 
-def draft_schema(columns: Sequence[str]) -> str:
-    key = names.patient_key(columns)
-    # Naming a bare `id` here would switch off the check for another column that repeats.
-    lines = [
-        _HEAD + ("# patient_id: COLUMN" if key is None or key.lower() == "id" else f"patient_id: {_quoted(key)}"),
-        "columns:",
-    ]
+def draft_schema(tables: Mapping[str, Table]) -> str:
+    if ALONE in tables:
+        key = names.patient_key(tables[ALONE].names)
+        # Naming a bare `id` here would switch off the check for another column that repeats.
+        line = "# patient_id: COLUMN" if key is None or key.lower() == "id" else f"patient_id: {_quoted(key)}"
+        return "\n".join([_HEAD + line, "# order_by: COLUMN", *_columns(tables[ALONE].names)]) + "\n" + _FOOT
+    try:
+        relations = {relation.name: relation for relation in relate(tables, Declared(), None).relations}
+    except SynthehrError:
+        # The file is where the custodian will settle what the names leave open.
+        relations = {}
+    lines = [_HEAD + _TABLES]
+    for name, table in tables.items():
+        own = [*_links(relations.get(name)), *_columns(table.names)]
+        lines += [f"  {_quoted(name)}:", *(f"    {line}" for line in own)]
+    return "\n".join(lines) + "\n"
+
+
+def _links(relation: Relation | None) -> list[str]:
+    if relation is None:
+        return ["# No link to the patients was found. Give one, or declare a lookup table public.", "# public: true"]
+    settings = {"patient_id": relation.patient, "key": relation.key}
+    lines = [f"{setting}: {_quoted(column)}" for setting, column in settings.items() if column]
+    references = [f"  {_quoted(column)}: {_quoted(table)}" for column, table in relation.references.items()]
+    return [*lines, *(["references:", *references] if references else [])]
+
+
+def _columns(columns: Sequence[str]) -> list[str]:
+    lines = ["columns:"]
     for name in columns:
-        identifier = names.identifier_kind(name)
-        lines += [
-            f"  {_quoted(name)}:",
-            f"    kind: identifier  # {identifier}" if identifier else "    kind: auto",
-        ]
+        identifier = None if names.counts_rows(name) else names.identifier_kind(name)
+        lines += [f"  {_quoted(name)}:", f"    kind: identifier  # {identifier}" if identifier else "    kind: auto"]
         for pattern, (low, high, unit) in _PLAUSIBLE.items():
             if names.fits(name, pattern):
                 lines += [f"    # If it is a number ({unit}):", f"    # min: {low}", f"    # max: {high}"]
-    return "\n".join(lines) + "\n" + _FOOT
+    return lines
 
 
 def _quoted(name: str) -> str:

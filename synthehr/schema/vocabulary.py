@@ -21,8 +21,6 @@ from synthehr.schema.survey import (
     significant,
 )
 
-# Four rounds split the thresholds' δ.
-_DELTA_SHARE = 0.25
 # Unnamed values in this share of all cells earn the whole of a further round.
 _LONG_TAIL = 0.005
 # A pooled count of a spike is typically this much too low, and by about this share more or less.
@@ -95,7 +93,7 @@ def discover_vocabulary(survey: Survey, drafts: Sequence[Draft]) -> list[Vocabul
     views += joint
     if views:
         cost = survey.cost(KEYS_SHARE, len(views)) * len(views)
-        found = survey.gate.keys("schema", views, cost, _DELTA_SHARE, pooled=False)
+        found = survey.keys(views, cost, pooled=False)
         counts = iter(found.counts)
         for vocabulary in asked:
             vocabulary.add({} if vocabulary.draft.declared.follows else next(counts), found.sigma)
@@ -118,7 +116,7 @@ def discover_vocabulary(survey: Survey, drafts: Sequence[Draft]) -> list[Vocabul
     coded = [v for v in wordy if v.source.reading == "code" and not v.followers]
     if coded:
         cost = survey.whole(RARE_KEYS_SHARE)
-        found = survey.gate.keys("schema", [v.unknown(rolled_up=True) for v in coded], cost, _DELTA_SHARE, pooled=True)
+        found = survey.keys([v.unknown(rolled_up=True) for v in coded], cost, pooled=True)
         for vocabulary, categories in zip(coded, found.counts, strict=True):
             vocabulary.add(categories)
     _guess_public_words([v for v in wordy if v.source.reading == "text" and not v.followers])
@@ -136,7 +134,9 @@ def _suspected_parents(everything: Sequence[Vocabulary]) -> dict[str, Vocabulary
             if parent is None or parent.source.ordered or parent.draft.declared.follows:
                 raise SynthehrError(f"{name!r} can only follow a column of categories; declare {wanted!r} as one.")
             parents[name] = parent
-        elif not vocabulary.source.ordered or vocabulary.draft.details.get("decimals") == 0:
+        elif not vocabulary.source.ordered or (
+            vocabulary.draft.details.get("decimals") == 0 and not vocabulary.draft.leads
+        ):
             families[names.stem(name)].append(vocabulary)
     for family in families.values():
         parent = min(family, key=lambda v: (v.source.ordered, v.source.reading != "code"))
@@ -171,15 +171,17 @@ def _find_rarer(survey: Survey, vocabularies: Sequence[Vocabulary], share: float
         Keys(source=v.source, known=tuple(v.followers[name]), beside=Source(column=name)) if name else v.unknown()
         for v, name in asked
     ]
-    found = survey.gate.keys("schema", views, survey.whole(share), _DELTA_SHARE, pooled=True)
+    found = survey.keys(views, survey.whole(share), pooled=True)
+    # In histories these counts are of patients, which says little about rows.
+    sigma = None if survey.histories else found.sigma
     for (vocabulary, name), keys in zip(asked, found.counts, strict=True):
         if name is None:
-            vocabulary.add(keys, found.sigma, pooled=True)
+            vocabulary.add({k: n for k, n in keys.items() if sigma or not k.startswith(TICK)}, sigma, pooled=True)
             continue
         for pair in sorted(keys, key=lambda pair: -keys[pair]):
             word, cell = pair.split("\n")
             vocabulary.followers[name].setdefault(fold(word), cell)
-            vocabulary.add({} if vocabulary.draft.declared.values else {word: keys[pair]}, found.sigma, pooled=True)
+            vocabulary.add({} if vocabulary.draft.declared.values else {word: keys[pair]}, sigma, pooled=True)
     for vocabulary in vocabularies:
         for lookup in vocabulary.followers.values():
             vocabulary.words = {form: word for form, word in vocabulary.words.items() if form in lookup}

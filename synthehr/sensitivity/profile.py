@@ -1,5 +1,6 @@
 """How a policy scores one table. Exact, and so for the custodian's eyes only."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from synthehr.errors import SynthehrError
 from synthehr.sensitivity.policy import DIMENSIONS
 from synthehr.sensitivity.scoring import FIRST_RULE, Scorer
-from synthehr.tables.table import Table, length
+from synthehr.tables.extract import Extract
+from synthehr.tables.table import length
 
 
 @dataclass(frozen=True)
@@ -22,21 +24,23 @@ class Profile:
     tiers: dict[str, int]
 
 
-def profile(table: Table, patients: np.ndarray, scorer: Scorer) -> Profile:
-    """`patients` numbers each row's patient; rows with a negative number are left out."""
-    policy, known = scorer.policy, patients >= 0
+def profile(extract: Extract, patients_of: Mapping[str, np.ndarray], scorers: Mapping[str, Scorer]) -> Profile:
+    """`patients_of` numbers each row's patient, by table; rows with a negative number are left out."""
+    patients = np.concatenate([patients_of[relation.name] for relation in extract.relations])
+    policy, known = next(iter(scorers.values())).policy, patients >= 0
     if not known.any():
         raise SynthehrError("The table has no patients to score.")
     dimensions = []
     fired: dict[str, dict[str, list[np.ndarray]]] = {}
-    for batch, owners in zip(table.batches, table.split(patients), strict=True):
-        marks = scorer.row_marks(batch)
-        dimensions.append(scorer.dimensions(marks, length(batch)))
-        for column, found in marks.items():
-            for mark in np.unique(found[(found >= FIRST_RULE) & (owners >= 0)]):
-                fired.setdefault(scorer.rule_names[mark], {}).setdefault(column, []).append(
-                    owners[(found == mark) & (owners >= 0)]
-                )
+    for relation in extract.relations:
+        table, scorer = extract.tables[relation.name], scorers[relation.name]
+        for batch, owners in zip(table.batches, table.split(patients_of[relation.name]), strict=True):
+            marks = scorer.row_marks(batch)
+            dimensions.append(scorer.dimensions(marks, length(batch)))
+            for column, found in marks.items():
+                for mark in np.unique(found[(found >= FIRST_RULE) & (owners >= 0)]):
+                    by_column = fired.setdefault(scorer.rule_names[mark], {})
+                    by_column.setdefault(relation.label(column), []).append(owners[(found == mark) & (owners >= 0)])
     rows = np.concatenate(dimensions)[known]
     by_score = np.argsort(-policy.composite(rows), kind="stable")
     highest = rows[by_score[np.unique(patients[known][by_score], return_index=True)[1]]]

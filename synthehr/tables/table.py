@@ -87,6 +87,18 @@ class Table:
         index = [part.index.astype(np.int64) + start for part, start in zip(parts, starts, strict=False)]
         return TextColumn(pa.concat_arrays([part.values for part in parts]), np.concatenate(index))
 
+    def merged(self) -> Batch:
+        """All rows as one batch."""
+        if len(self.batches) == 1:
+            return dict(self.batches[0])
+        found = {}
+        for name in self.names:
+            column = self.column(name)
+            distinct = pc.dictionary_encode(column.values)
+            places = distinct.indices.to_numpy().astype(np.min_scalar_type(len(distinct.dictionary)))
+            found[name] = TextColumn(distinct.dictionary, places[column.index])
+        return found
+
     def to_pandas(self) -> "pd.DataFrame":
         """Every cell as text; only an empty cell is missing."""
         cells = {name: self.column(name).cells() for name in self.names}

@@ -1,16 +1,20 @@
 """Tables out, a block at a time, as CSV, TSV or Parquet."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthehr.errors import SynthehrError
-from synthehr.files import PathLike, replacing
+from synthehr.files import PathLike, check_output, replacing, write_text
+from synthehr.tables.extract import ALONE, table_files
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
+# Lists the files that a draw wrote into its folder.
+_MARKER = ".synthehr-tables"
 _FORMULA_START = r"^('*[=+@-])"
 # A signed number, or signs alone as in a dipstick's "++", is no formula.
 _HARMLESS = r"^([+-]?[$€£]?\d*\.?\d+([eE][+-]?\d+)?%?|[+-]+)$"
@@ -29,22 +33,58 @@ def delimiter_for(path: PathLike) -> str | None:
 
 def write_table(path: PathLike, blocks: Iterable[pa.Table]) -> None:
     """Write blocks of one layout; there must be at least one."""
-    delimiter = delimiter_for(path)
+    write_tables({ALONE: Path(path)}, ({ALONE: block} for block in blocks))
+
+
+def write_tables(paths: Mapping[str, Path], blocks: Iterable[Mapping[str, pa.Table]]) -> None:
+    """Write each table's blocks to its file. If one cannot be written, all files stay as they were."""
+    delimiters = {name: delimiter_for(path) for name, path in paths.items()}
     blocks = iter(blocks)
     first = next(blocks)
-    blocks = itertools.chain([first], blocks)
-    with replacing(path) as scratch:
-        if delimiter is None:
-            import pyarrow.parquet
+    with ExitStack() as files:
+        scratches = {name: files.enter_context(replacing(path)) for name, path in paths.items()}
+        writers = {
+            name: files.enter_context(_writer(scratches[name], first[name].schema, delimiters[name])) for name in paths
+        }
+        for block in itertools.chain([first], blocks):
+            for name, table in block.items():
+                writers[name](table)
 
-            with pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
-                for block in blocks:
-                    writer.write_table(block)
-            return
-        with pa.output_stream(scratch) as stream:
-            stream.write(_lines([pa.array([name]) for name in first.column_names], delimiter))
-            for block in blocks:
-                stream.write(_lines([column.combine_chunks() for column in block.columns], delimiter))
+
+@contextmanager
+def _writer(path: Path, layout: pa.Schema, delimiter: str | None) -> Iterator[Callable[[pa.Table], object]]:
+    if delimiter is None:
+        import pyarrow.parquet
+
+        with pyarrow.parquet.ParquetWriter(path, layout) as writer:
+            yield writer.write_table
+        return
+    with pa.output_stream(path) as stream:
+        stream.write(_lines([pa.array([name]) for name in layout.names], delimiter))
+        yield lambda block: stream.write(_lines([column.combine_chunks() for column in block.columns], delimiter))
+
+
+def check_folder(folder: PathLike) -> list[Path]:
+    """Refuse a folder with tables that synthehr did not write, which may be real. Returns those that it did."""
+    folder = Path(folder)
+    check_output(folder / _MARKER)
+    if not folder.is_dir():
+        return []
+    written = (folder / _MARKER).read_text(encoding="utf-8").splitlines() if (folder / _MARKER).exists() else []
+    tables = list(table_files(folder).values())
+    if others := [path for path in tables if path.name not in written]:
+        raise SynthehrError(f"{others[0]} is not a table that synthehr wrote; choose a new or empty folder.")
+    return tables
+
+
+def write_folder(folder: PathLike, names: Iterable[str], ending: str, blocks: Iterable[Mapping[str, pa.Table]]) -> None:
+    """Write a file for each table, in place of those of an earlier draw."""
+    paths = {name: Path(folder) / f"{name}.{ending}" for name in names}
+    earlier = check_folder(folder)
+    write_tables(paths, blocks)
+    for path in set(earlier) - set(paths.values()):
+        path.unlink()
+    write_text(Path(folder) / _MARKER, "".join(f"{path.name}\n" for path in paths.values()))
 
 
 def _lines(columns: list[pa.Array], delimiter: str) -> pa.Buffer:

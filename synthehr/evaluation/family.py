@@ -1,0 +1,143 @@
+"""The tables of an evaluation with their links: each row's patient, its parent, and its parent's columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from synthehr.errors import SynthehrError
+from synthehr.evaluation.study import SIDES, People, Rows, Study, prepare, refuse_shared_patients
+from synthehr.learning.census import choose_patient_table
+from synthehr.privacy.linking import Owners, head_count, link, patient_tiers
+from synthehr.privacy.patients import NOBODY
+from synthehr.roles import Roles
+from synthehr.schema.declared import Declared
+from synthehr.sensitivity.policy import Policy
+from synthehr.tables.extract import ALONE, Relation
+from synthehr.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One table. Lists have an entry for each side, and arrays one for each of the study's rows."""
+
+    relation: Relation
+    study: Study
+    """Its own features, and after them those of its ancestors."""
+    own: int
+    patients: list[np.ndarray]
+    """Numbered alike in all tables."""
+    parents: list[np.ndarray]
+    orphans: list[int]
+    order_by: str | None
+
+
+def gather(
+    roles: Roles,
+    holdout: Mapping[str, Table],
+    synthetic: Mapping[str, Table],
+    policy: Policy,
+    kept: Sequence[tuple[str, str]],
+    rng: np.random.Generator,
+) -> tuple[list[Member], dict[str, str]]:
+    """The tables that can be compared, and why each other one cannot. `kept` are tables and columns to compare."""
+    real, sides = roles.extract, (roles.extract.tables, holdout, synthetic)
+    for side, tables in zip(SIDES[1:], sides[1:], strict=True):
+        _require_links(roles, side, tables)
+    if real.alone:
+        (relation,) = real.relations
+        study = prepare(tuple(t[ALONE] for t in sides), relation.patient, policy, [c for _, c in kept], rng)
+        patients = [rows.patients for rows in study.sides]
+        orphans = [len(table) - len(rows) for table, rows in zip(study.tables, study.sides, strict=True)]
+        return [
+            Member(relation, study, len(study.features), patients, patients, orphans, roles.declared[ALONE].order_by)
+        ], {}
+    extracts = [replace(real, tables={name: tables[name] for name in real.tables}) for tables in sides]
+    refuse_shared_patients(
+        *([(e.tables[r.name], r.patient) for r in real.relations if r.patient] for e in extracts[:2])
+    )
+    owners = [link(extract) for extract in extracts]
+    top = _patient_table(real.relations, owners[0])
+    owners = [_listed_only(own, top) for own in owners]
+    scorers = roles.scorers(policy, None)
+    tiers = [
+        patient_tiers(e, own, scorers if side < 2 else {})
+        for side, (e, own) in enumerate(zip(extracts, owners, strict=True))
+    ]
+    members: dict[str, Member] = {}
+    missing = {}
+    for relation in sorted(real.relations, key=lambda relation: relation.name != top):
+        name, parent = relation.name, top if relation.parent is None else relation.parent
+        people = [
+            People(o[name].patients, np.append(t, 0)[o[name].patients]) for o, t in zip(owners, tiers, strict=True)
+        ]
+        if empty := [side for side, own in zip(SIDES, people, strict=True) if (own.patients == NOBODY).all()]:
+            missing[name] = f"no {empty[0]} row has a patient"
+            continue
+        keys = {c: own for c, own in roles.declared[name].columns.items() if c in (relation.key, *relation.references)}
+        declared = Declared(columns={c: own for c, own in keys.items() if own.kind in ("identifier", "drop")})
+        columns = [column for table, column in kept if table == name]
+        study = prepare(tuple(t[name] for t in sides), relation.patient, policy, columns, rng, people, declared)
+        patients = [own.patients[rows.source] for own, rows in zip(people, study.sides, strict=True)]
+        by_patient = parent == top or parent is None
+        parents = (
+            patients
+            if by_patient
+            else [np.asarray(o[name].parents)[rows.source] for o, rows in zip(owners, study.sides, strict=True)]
+        )
+        orphans = [int((own.patients == NOBODY).sum()) for own in people]
+        member = Member(relation, study, len(study.features), patients, parents, orphans, roles.declared[name].order_by)
+        members[name] = _joined(member, members[parent], by_patient) if parent in members else member
+    if not members:
+        raise SynthehrError(f"No table can be compared: in {relation.name!r}, {missing[relation.name]}.")
+    return list(members.values()), missing
+
+
+def _require_links(roles: Roles, side: str, tables: Mapping[str, Table]) -> None:
+    if roles.extract.alone != (ALONE in tables):
+        wanted = "one table" if roles.extract.alone else "a folder of tables"
+        raise SynthehrError(f"The {side} data must be {wanted}, as the real data are.")
+    for relation in () if roles.extract.alone else roles.extract.relations:
+        if relation.name not in tables:
+            raise SynthehrError(f"The {side} data lack the table {relation.name!r}.")
+        for column in (relation.patient, relation.key, relation.foreign_key):
+            if column is not None and column not in tables[relation.name].names:
+                raise SynthehrError(f"The {side} table {relation.name!r} lacks its key {column!r}.")
+
+
+def _patient_table(relations: Sequence[Relation], owners: Mapping[str, Owners]) -> str | None:
+    counts = [np.bincount(owners[relation.name].patients - NOBODY)[1:] for relation in relations]
+    return choose_patient_table(relations, [(float((c == 1).sum()), float((c > 1).sum()), 0) for c in counts])
+
+
+def _listed_only(owners: dict[str, Owners], top: str | None) -> dict[str, Owners]:
+    if top is None:
+        return owners
+    listed = np.zeros(head_count(owners) + 1, dtype=bool)
+    listed[owners[top].patients] = True
+    return {
+        name: replace(own, patients=np.where(listed[own.patients], own.patients, NOBODY))
+        for name, own in owners.items()
+    }
+
+
+def _joined(member: Member, parent: Member, by_patient: bool) -> Member:
+    inherited = [
+        replace(feature, name=parent.relation.label(feature.name)) if place < parent.own else feature
+        for place, feature in enumerate(parent.study.features)
+    ]
+    sides: dict[str, Rows] = {}
+    for place, (side, rows, above) in enumerate(zip(SIDES, member.study.sides, parent.study.sides, strict=True)):
+        names = parent.patients[place] if by_patient else above.source
+        row_of = np.zeros(names.max() + 1, dtype=np.int64)
+        row_of[names] = np.arange(len(names))
+        sides[side] = replace(rows, values=np.hstack([rows.values, above.values[row_of[member.parents[place]]]]))
+    study = member.study
+    joined = replace(
+        study,
+        features=(*study.features, *inherited),
+        real=sides["real"],
+        holdout=sides["holdout"],
+        synthetic=sides["synthetic"],
+    )
+    return replace(member, study=joined)

@@ -1,0 +1,154 @@
+"""Learns a table with several rows for each parent: what one row is like, then how rows follow each other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from synthehr.learning.table import Job, Learned, build_domain, times_for_children, train
+from synthehr.models.chain import Chain
+from synthehr.models.domain import Variable
+from synthehr.models.endings import fit_endings
+from synthehr.models.lists import fit_listing
+from synthehr.models.transitions import fit_chain
+from synthehr.privacy.questions import PairTable
+from synthehr.privacy.views import GAP, START, Source
+from synthehr.schema import habits
+from synthehr.schema.clock import add_gaps, clock_column, find_limits, serial_order, vote_on_kinds_and_counters
+from synthehr.schema.discovery import discover
+from synthehr.schema.fields import Schema
+from synthehr.schema.history import Clock, History, lay_out, place_views
+from synthehr.schema.measurements import find_measurements, split_by_test, with_drawn_ranks
+from synthehr.schema.order import discover_order
+from synthehr.schema.spelling import vote_on_spellings
+from synthehr.schema.survey import COUNTS_SHARE, Survey
+
+# Of what is left once the schema is known. A list has few transitions but its own, so it takes most of theirs.
+_TRANSITIONS_SHARE, _BESIDE_A_LIST, _LIST_SHARE = 0.25, 0.12, 0.43
+_ENDINGS_SHARE = 0.2
+# Each inherited variable costs as much time and budget as a column. One that hardly varies tells nothing.
+_MOST_INHERITED, _STILL = 20, 0.98
+_PILOT_PARENTS, _LIST_ROWS, _RANKED_ROWS = 500, 20_000, 40_000
+
+
+def learn_history(survey: Survey, job: Job, sigma: float, parent: Learned, count: str) -> Learned:
+    """`sigma` is that of the survey's total, and `count` the parent's column with the number of these rows."""
+    assert job.relation is not None and job.focus.cap is not None
+    keys = [key for key in (job.relation.patient, job.relation.key, *job.relation.references) if key]
+    schema, clock = _discover(survey, job, keys, parent.times)
+    inherited, places = _inherited(parent, count), place_views(job.focus.cap)
+    survey.gate.encode([*schema.views(), *places], inherited)
+    shapes = [(view.size, 0) for view in places]
+    shapes += [(variable.size, variable.unordered) for variable in map(parent.domain.variables.__getitem__, inherited)]
+    position, last, *_ = given = _count_given(survey, len(schema.fields), shapes)
+    domain = build_domain(schema, given, job.target, survey.total, sigma)
+
+    continuing = float(position.shares[1:].sum() + last.shares[0]) / 2
+    pairs = domain.total * continuing
+    moves = habits.vote_on_changes(survey, schema, [*keys, *([clock.column] if clock else [])])
+    final = habits.vote_on_ends(survey, schema, len(schema.fields) + 1, continuing)
+    found = habits.settle_habits(schema, job.drafts, moves, pairs, final)
+    listed, recurrence = habits.vote_on_list(survey, schema, pairs, found.constant)
+
+    left = survey.left
+    transitions, lists = (_BESIDE_A_LIST * left, _LIST_SHARE * left) if listed else (_TRANSITIONS_SHARE * left, 0)
+    # Decoding overrides these columns' levels, so no rule about those levels would hold.
+    placed = [*map(schema.field_of, (START, clock.column if clock else None, *found.counting))]
+    unruled = [*placed, *map(schema.field_of, (GAP, *found.rising, *(c.name for c in schema.shown if c.parts)))]
+    schema, mixture = train(survey, job, schema, domain, transitions + lists, unruled)
+    steady = [place for column in schema.shown if column.name in found.constant for place in column.fields]
+    # The gap from a visit to a constant date is not constant.
+    steady = [place for place in steady if not schema.fields[place].view.source.since]
+    others = [*steady, *placed, schema.field_of(listed)]
+    free = [place for place in range(len(schema.fields)) if place not in others]
+    rng = np.random.default_rng(job.stream.initial_seed())
+    endings = _ENDINGS_SHARE * transitions * bool(final)
+    chain, same = fit_chain(survey.gate, domain, mixture, steady, free, survey.left - lists - endings, rng)
+    handed_down = zip(chain.givens[2:], inherited, strict=True)
+    dead = {place: parent.deaths[own] for place, own in handed_down if own in parent.deaths} | habits.deaths(schema)
+    dead |= {place: np.isin(np.arange(domain.sizes[place]), levels) for place, levels in final.items()}
+    chain = fit_endings(survey.gate, chain, list(final), dead, steady, endings, rng)
+    found = found.model_copy(update={"listed": listed, "repeats": habits.repeat_chances(schema, moves, pairs, same)})
+    history = History(cap=job.focus.cap, count=count, inherited=inherited, clock=clock, habits=found)
+
+    if (variable := schema.field_of(listed)) is not None:
+        chain = _with_listing(survey, chain, history, parent, variable, recurrence, rng)
+    if any(column.parts for column in schema.columns):
+        schema = with_drawn_ranks(schema, chain.draw(*_simulate(history, parent, _RANKED_ROWS, rng)[:2], rng))
+    times = times_for_children(schema, (clock.column, clock.end) if clock else (), parent.times)
+    return Learned(job.manifest(schema).model_copy(update={"history": history}), chain, domain, times, dead)
+
+
+def _discover(survey: Survey, job: Job, keys: Sequence[str], times: Sequence[Source]) -> tuple[Schema, Clock | None]:
+    drafts = job.drafts
+    vote_on_kinds_and_counters(survey, drafts, keys)
+    measured = find_measurements(drafts)
+    vote_on_spellings(survey, drafts, job.delimiter)
+    timed, clock = clock_column(drafts, job.declared.order_by), None
+    survey.gate.focus(replace(job.focus, order=timed.sources[0] if timed else serial_order(drafts)))
+    if timed is not None:
+        clock = find_limits(survey, timed, drafts, times)
+    orders = discover_order(survey, drafts)
+    clock = clock and add_gaps(survey, clock, drafts)
+    schema = discover(survey, drafts, orders, job.declared, job.scorer)
+    for draft in (draft for draft in drafts if draft.name in measured and not draft.leads):
+        schema = split_by_test(survey, schema, draft, measured[draft.name], job.scorer)
+    place = schema.field_of(clock.column if clock else None)
+    return schema, clock if place is not None and any(schema.fields[place].interval_mass) else None
+
+
+def _inherited(parent: Learned, count: str) -> tuple[int, ...]:
+    """The parent's variables that its children depend on: their number, its target, its deaths, the rest."""
+    schema, variables = parent.model.layout, parent.domain.variables
+    timing = [*map(schema.field_of, (GAP, START)), *parent.chain.givens[:2]]
+    others = [v for v, variable in enumerate(variables) if variable.shares.max() < _STILL and v not in timing]
+    wanted = [v for v in (schema.field_of(count), parent.domain.target, *parent.deaths, *others) if v is not None]
+    return tuple(dict.fromkeys(wanted))[:_MOST_INHERITED]
+
+
+def _count_given(survey: Survey, first: int, shapes: Sequence[tuple[int, int]]) -> list[Variable]:
+    """`shapes` are each variable's number of levels, and how many of them have no order."""
+    diagonals = [np.where(np.eye(size), np.arange(size), -1) for size, _ in shapes]
+    questions = [PairTable(place, place, cells) for place, cells in enumerate(diagonals, start=first)]
+    cost = survey.whole(COUNTS_SHARE) / (survey.width + 2 * len(shapes))
+    answers = survey.gate.sums("schema", questions, [cost] * len(questions))
+    # Every level that a parent may have must stay possible.
+    return [
+        Variable(answer.values.clip(answer.sigma / 20), answer.sigma, unordered)
+        for answer, (_, unordered) in zip(answers, shapes, strict=True)
+    ]
+
+
+def _simulate(
+    history: History, parent: Learned, rows: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The given levels and positions of about this many rows, and the real weight that one parent stands for."""
+    layout, mixture = parent.model.layout, parent.chain.mixture
+    each = len(lay_out(history, layout, mixture.draw(_PILOT_PARENTS, rng), rng)[0]) / _PILOT_PARENTS
+    parents = int(rows / max(each, 1)) + 1
+    _, position, given = lay_out(history, layout, mixture.draw(parents, rng), rng)
+    return given, position, parent.domain.total / parents
+
+
+def _with_listing(
+    survey: Survey,
+    chain: Chain,
+    history: History,
+    parent: Learned,
+    variable: int,
+    recurrence: np.ndarray,
+    rng: np.random.Generator,
+) -> Chain:
+    count = parent.model.layout.field_of(history.count)
+    inherited = zip(chain.givens[2:], history.inherited, strict=True)
+    traits = [(place, parent.domain.variables[own]) for place, own in inherited if own != count]
+    return fit_listing(
+        survey.gate,
+        chain,
+        variable,
+        traits,
+        recurrence,
+        lambda: _simulate(history, parent, _LIST_ROWS, rng),
+        survey.left,
+        rng,
+    )

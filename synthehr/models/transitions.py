@@ -1,0 +1,136 @@
+"""Fits how a row leans on the one before, to noisy tables of each variable's levels in successive rows.
+
+Iterative scaling also holds each level, and each latent point, at the frequency that the mixture gives it.
+So sequences persist, and the rows taken together still follow the mixture.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from synthehr.models.chain import TINY, Chain, chances_of, one_hot
+from synthehr.models.domain import Domain, Variable
+from synthehr.models.mixture import Mixture
+from synthehr.privacy.gate import Gate
+from synthehr.privacy.questions import Noisy, PairTable
+
+# Up to this many levels, every transition is counted. Beyond, each level's repeats and each size of step.
+_FULL_TABLE = 7
+_STEP_SIZES = (1, 2, 3, 5)
+# The prior's standard deviations, in log odds: of a kind of step, and of one cell beyond its kind.
+_KIND_SPREAD, _CELL_SPREAD = 4.0, 1.5
+_ROWS, _ITERATIONS = 3_000, 30
+# All variables move at once and many are correlated, so full steps would overshoot.
+_DAMPING = 0.6
+# A variable that nearly always has one level repeats without any help.
+_STILL = 0.998
+
+
+def _kinds(variable: Variable) -> np.ndarray:
+    """For two levels: 0 if they are the same, else the direction and size of the step, or a last kind for others."""
+    levels = np.arange(variable.size)
+    steps = levels - levels[:, None]
+    sizes = np.searchsorted(_STEP_SIZES, np.abs(steps), side="right")
+    ordered = np.minimum(levels, levels[:, None]) >= variable.unordered
+    return np.where(ordered | (steps == 0), 2 * sizes - (steps < 0), 2 * len(_STEP_SIZES) + 1)
+
+
+def _question(place: int, variable: Variable) -> PairTable:
+    own = np.arange(variable.size**2).reshape(variable.size, -1)
+    kinds = _kinds(variable)
+    cells = own if variable.size <= _FULL_TABLE else np.where(kinds == 0, own, -kinds)
+    return PairTable(place, place, np.unique(cells, return_inverse=True)[1].reshape(own.shape), lagged=True)
+
+
+class _Leaning:
+    """One variable's log-factors: by kind of step, by measured cell, and by the level stepped to."""
+
+    def __init__(self, variable: Variable, question: PairTable, answer: Noisy, pairs: float) -> None:
+        self._question, self._answer, self._pairs = question, answer, pairs
+        self._kind_of = np.zeros(question.size, dtype=int)
+        self._kind_of[question.cells] = _kinds(variable)
+        self._kinds, self._cells = np.zeros(self._kind_of.max() + 1), np.zeros(question.size)
+        self._margins = np.zeros(variable.size)
+
+    def factors(self) -> np.ndarray:
+        logs = (self._kinds[self._kind_of] + self._cells)[self._question.cells] + self._margins
+        return np.asarray(np.exp(logs - logs.max(axis=1, keepdims=True)), dtype=np.float32)
+
+    def update(self, table: np.ndarray, margin: np.ndarray) -> None:
+        """`table` is what the factors now give, and `margin` the levels' shares without them."""
+        made, seen, variance = self._question.gather(table) * self._pairs, self._answer.values, self._answer.sigma**2
+        made_sum, seen_sum, count = (np.bincount(self._kind_of, values) for values in (made, seen, None))
+        kind_step = newton_step(self._kinds, made_sum, seen_sum, variance * np.maximum(count, 1), _KIND_SPREAD)
+        made = made * np.exp(kind_step)[self._kind_of]
+        self._kinds += _DAMPING * kind_step
+        self._cells += _DAMPING * newton_step(self._cells, made, seen, variance, _CELL_SPREAD)
+        self._margins += _DAMPING * _log_ratio(margin, table.sum(axis=0))
+
+
+def newton_step(
+    logs: np.ndarray, made: np.ndarray, seen: np.ndarray, variance: np.ndarray | float, spread: float
+) -> np.ndarray:
+    """A step toward the most probable log-factors, of at most about 1."""
+    slope = made * (seen - made) / variance - logs / spread**2
+    return np.asarray(slope / (made * np.maximum(made, np.abs(seen - made)) / variance + 1 / spread**2))
+
+
+def _log_ratio(wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
+    return np.asarray(np.log((wanted + 1e-6) / (found + 1e-6)).clip(-1, 1))
+
+
+def _posterior(logits: np.ndarray) -> np.ndarray:
+    chances = chances_of(logits)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances
+
+
+def fit_chain(
+    gate: Gate,
+    domain: Domain,
+    mixture: Mixture,
+    constant: Sequence[int],
+    free: Sequence[int],
+    cost: float,
+    rng: np.random.Generator,
+) -> tuple[Chain, dict[int, float]]:
+    """The chain, and for each variable that leans, the share of rows with the level of the row before.
+
+    `constant` variables never change. Those of `free` are measured. The first two given variables must be a
+    row's position and whether it is last.
+    """
+    position = len(domain.sizes) - domain.given
+    free = [place for place in free if domain.variables[place].shares.max() < _STILL]
+    questions = [_question(place, domain.variables[place]) for place in free]
+    shares = np.array([np.sqrt(1 - (domain.variables[place].shares ** 2).sum()) for place in free])
+    answers = gate.sums("transitions", questions, list(cost * shares / shares.sum()))
+    later = domain.variables[position].counts[1:].sum()
+    sums = [(later, domain.variables[position].sigma ** 2 * domain.sizes[position])]
+    sums += [(answer.values.sum(), answer.sigma**2 * len(answer.values)) for answer in answers]
+    pairs = max(float(np.average([total for total, _ in sums], weights=[1 / variance for _, variance in sums])), 1)
+    fits = {p: _Leaning(domain.variables[p], q, a, pairs) for p, q, a in zip(free, questions, answers, strict=True)}
+    fixed = {place: np.eye(domain.sizes[place], dtype=np.float32) for place in constant}
+    chain = Chain.alone(mixture, domain.given)
+    if not fits and not fixed:
+        return chain, {}
+
+    given = mixture.given({position: np.arange(domain.sizes[position]) > 0}).draw(_ROWS, rng)[position:]
+    # The first positions have a level each; further on, the row before is mostly of the same level.
+    earlier = np.vstack([given[0] - (given[0] < 3), 0 * given[1], *given[2:]]).astype(np.int16)
+    before = chain.step(earlier, None, rng)
+    usage, earlier_usage = (_posterior(chain.logits(levels)).mean(axis=0) for levels in (given, earlier))
+    previous = one_hot(before[free], domain.sizes[free].tolist()).T.tocsr() if free else None
+    tables: dict[int, np.ndarray] = {}
+    for _ in range(_ITERATIONS):
+        chain = replace(chain, leanings=dict(sorted((fixed | {p: fit.factors() for p, fit in fits.items()}).items())))
+        posterior = _posterior(chain.logits(given, before))
+        by_level = np.split(previous @ posterior, np.cumsum(domain.sizes[free])[:-1]) if previous is not None else []
+        for (place, fit), visits in zip(fits.items(), by_level, strict=True):
+            block, factors = mixture.block(place), chain.leanings[place]
+            table = factors * ((visits / (factors @ block + TINY)) @ block.T).astype(float)
+            # The drawn rows give each level's next levels; the levels' own shares are known exactly.
+            tables[place] = table / (table.sum(axis=1, keepdims=True) + TINY) * (block @ earlier_usage)[:, None]
+            fit.update(tables[place], block @ usage * tables[place].sum())
+        chain.point_leanings[:] += _DAMPING * _log_ratio(usage, posterior.mean(axis=0))
+    return chain, {place: float(np.trace(table)) for place, table in tables.items()}

@@ -1,0 +1,77 @@
+"""What was learned about the sequences of a table: the rows of one patient, or of one parent row."""
+
+import numpy as np
+
+from synthehr.documents import Record
+from synthehr.privacy.views import LAST, POSITION, Partition, Source
+from synthehr.schema.decoding import draw_cells, draw_ticks
+from synthehr.schema.fields import Schema
+
+# The model tells early rows apart, and later ones only roughly.
+_POSITION_CUTS = (1, 2, 3, 5, 9, 17, 33, 65, 129)
+# Rows are drawn one position at a time, so a longer sequence would take minutes.
+MOST_ROWS_OF_A_PARENT = 5_000
+
+
+class Clock(Record):
+    """The column that says when a row happened. Later rows are placed by their gaps."""
+
+    column: str
+    end: str | None = None
+    """The column that says when the row ended, such as a discharge."""
+    waits: bool = False
+    """Whether a gap starts at the end of the row before, so that rows never overlap."""
+    earliest: tuple[Source, ...] = ()
+    latest: tuple[Source, ...] = ()
+    """Columns, of these rows or their ancestors, that no row comes before, and after."""
+
+
+class Habits(Record):
+    """How columns go on from one row to the next."""
+
+    constant: tuple[str, ...] = ()
+    rising: tuple[str, ...] = ()
+    counting: tuple[str, ...] = ()
+    repeats: dict[str, float] = {}  # noqa: RUF012
+    """The chance of the very same cell, given the same level."""
+    final: dict[int, tuple[int, ...]] = {}  # noqa: RUF012
+    """For a field, the levels that only a last row has, such as a death."""
+    listed: str | None = None
+    """A column whose values seldom recur in a sequence, as in a list of diagnoses."""
+
+
+class History(Record):
+    """The model's variables are the table's fields, a row's position, whether it is last, and the inherited ones."""
+
+    cap: int
+    count: str
+    """The parent's column with the number of these rows."""
+    inherited: tuple[int, ...]
+    """Variables of the parent's model."""
+    clock: Clock | None
+    habits: Habits
+
+
+def place_views(cap: int) -> list[Partition]:
+    """A row's position and whether it is the last. Neither is ever blank."""
+    cuts = {POSITION: tuple(cut for cut in _POSITION_CUTS if cut <= max(2 * cap, 3)), LAST: (1,)}
+    return [
+        Partition(source=Source(column=name, reading="number"), cuts=own, merged=(0, *range(len(own) + 1)))
+        for name, own in cuts.items()
+    ]
+
+
+def lay_out(
+    history: History, parent: Schema, levels: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Draw how many rows each of these parent rows has. Returns the rows' parents, positions and given levels."""
+    counts = np.zeros(levels.shape[1], dtype=np.int64)
+    if (place := parent.field_of(history.count)) is not None:
+        field = parent.fields[place]
+        intervals = draw_cells(field, levels[place], rng) - field.view.first_interval
+        counts[intervals >= 0] = draw_ticks(field, intervals[intervals >= 0], rng).clip(0, MOST_ROWS_OF_A_PARENT)
+    parents = np.repeat(np.arange(len(counts)), counts)
+    position = np.arange(len(parents)) - (np.cumsum(counts) - counts)[parents]
+    rough = np.searchsorted(place_views(history.cap)[0].cuts, position, side="right")
+    given = [rough, position + 1 == counts[parents], *levels[list(history.inherited)][:, parents]]
+    return parents, position, np.array(given, dtype=np.int16)

@@ -1,0 +1,171 @@
+"""Decoding rows that form sequences: times in order, constant columns, and cells that repeat."""
+
+import numpy as np
+
+from synthehr.cells import dates, names
+from synthehr.privacy.views import GAP, PARENT, START, Source
+from synthehr.schema.decoding import Cells, Decoder, Surroundings
+from synthehr.schema.density import Density
+from synthehr.schema.fields import Column, Field
+from synthehr.schema.history import Clock, History
+
+_YEAR = 365.25 * dates.DAY
+# A sequence that is longer than its limits allow is shrunk to between this share of them and all of them.
+_LEAST_FILL = 0.8
+# The far tails of the times may be noise, and sequences would spread into them.
+_STRAY_TAIL = 0.003
+
+
+def _range(field: Field) -> np.ndarray:
+    """The first and the last tick at which a sequence may be placed."""
+    density = Density(field.edges, field.interval_mass)
+    return density.quantiles(np.array([_STRAY_TAIL, 1 - _STRAY_TAIL])) - 1
+
+
+class Ancestry(Surroundings):
+    """A block of decoded rows, as their children see them."""
+
+    def __init__(self, decoded: dict[str, Cells], above: Surroundings) -> None:
+        self._decoded, self._above = decoded, above
+
+    def numbers(self, name: str) -> np.ndarray | float:
+        if name.startswith(PARENT):
+            return self._above.numbers(name)
+        numbers = self._decoded[name].numbers
+        return np.nan if numbers is None else numbers
+
+
+class Sequences(Surroundings):
+    """Rows that stand in order, with those of one parent together."""
+
+    def __init__(self, decoder: Decoder, history: History, parents: np.ndarray, above: Ancestry) -> None:
+        self._decoder, self._history, self._parents, self._above = decoder, history, parents, above
+        self._first, self._last = np.searchsorted(parents, parents), np.searchsorted(parents, parents, "right") - 1
+        self._times: np.ndarray | None = None
+        self._drawn: dict[str, Cells] = {}
+        self._copies: dict[str, np.ndarray] = {}
+
+    def decode(self, levels: np.ndarray, rng: np.random.Generator) -> tuple[dict[str, Cells], np.ndarray]:
+        """The columns, and which rows could not be given a time within their parent's limits."""
+        self._copies = self._rows_to_copy(levels, rng)
+        self._birthdays = rng.random(len(self._parents))[self._first]
+        seed, late = rng.integers(2**63), np.zeros(len(self._parents), dtype=bool)
+        if clock := self._history.clock:
+            # The times follow from every row's gap and length. A second pass makes the same draws around them.
+            self._drawn = self._decoder.decode(levels, np.random.default_rng(seed), self)
+            final = [np.isin(levels[field], own) for field, own in self._history.habits.final.items()]
+            self._times, late = self._place(clock, np.any(np.vstack([late, *final]), axis=0)[self._last], rng)
+        return self._decoder.decode(levels, np.random.default_rng(seed), self), late
+
+    def numbers(self, name: str) -> np.ndarray | float:
+        if not name.startswith(PARENT):
+            return 0.0
+        found = self._above.numbers(name.removeprefix(PARENT))
+        return found[self._parents] if isinstance(found, np.ndarray) else found
+
+    def _limit(self, other: Source) -> np.ndarray:
+        """An ancestor's time, or one of the sequence's own as its last row has it."""
+        if other.column.startswith(PARENT):
+            return np.broadcast_to(self.numbers(other.column), len(self._parents))
+        numbers = self._drawn[other.column].numbers
+        return np.full(len(self._parents), np.nan) if numbers is None else numbers[self._last]
+
+    def revise(self, column: Column, cells: Cells) -> Cells:
+        habits, clock, name = self._history.habits, self._history.clock, column.parent or column.name
+        if name in self._copies:
+            cells = cells.take(self._copies[name])
+        if (numbers := cells.numbers) is None:
+            return cells
+        if clock and name == clock.column and self._times is not None:
+            revised = self._times
+        elif name in habits.counting:
+            revised = self._counted(self._decoder.schema.fields[column.fields[0]])
+        elif name in habits.rising:
+            revised = self._risen(column, numbers)
+        else:
+            return cells
+        return Cells(cells.words, cells.index, np.where(np.isnan(numbers), np.nan, revised))
+
+    @property
+    def _position(self) -> np.ndarray:
+        return np.asarray(np.arange(len(self._first)) - self._first)
+
+    def _counted(self, field: Field) -> np.ndarray:
+        # Every sequence has the first number, so no other is much more frequent.
+        frequency = field.interval_mass / np.diff(field.edges)
+        first = field.edges[(frequency > frequency.max() / 2).argmax()]
+        return np.asarray((first + self._position) * field.view.source.step)
+
+    def _risen(self, column: Column, numbers: np.ndarray) -> np.ndarray:
+        revised, rows = numbers.copy(), np.flatnonzero(~np.isnan(numbers))
+        revised[rows] = numbers[rows[np.lexsort((numbers[rows], self._first[rows]))]]
+        clock = self._history.clock
+        if (
+            clock is None
+            or self._times is None
+            or not names.is_age(column.name)
+            or self._decoder.columns[clock.column].kind != "date"
+        ):
+            return revised
+        # An age follows the calendar: from the birth, or else from the middle row, which keeps ages as they were drawn.
+        field, middle = self._decoder.schema.fields[column.fields[0]], (self._first + self._last) // 2
+        step = field.view.source.step
+        years = numbers[middle] + (self._times - self._times[middle]) / _YEAR + self._birthdays * step
+        for birth in (source for source in clock.earliest if names.is_life_event(source.column)):
+            years = np.where(np.isnan(self._limit(birth)), years, (self._times - self._limit(birth)) / _YEAR)
+        aged = (np.floor(years / step).clip(field.low, field.high - 1) * step).round(column.decimals)
+        return np.where(np.isnan(aged), revised, aged)
+
+    def _rows_to_copy(self, levels: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        habits, clock, rows = self._history.habits, self._history.clock, np.arange(len(self._parents))
+        after = {high for low, high in self._decoder.schema.orders if clock and low == clock.column}
+        # A date that is counted from the rows' times must follow the last of them, or precede the first.
+        copies = {name: self._last if name in after else self._first for name in habits.constant}
+        for name, chance in habits.repeats.items():
+            own = levels[list(self._decoder.columns[name].fields)]
+            same = (
+                (own == np.roll(own, 1, axis=1)).all(axis=0) & (self._position > 0) & (rng.random(len(rows)) < chance)
+            )
+            copies[name] = np.maximum.accumulate(np.where(same, 0, rows))
+        return copies
+
+    def _running(self, values: np.ndarray) -> np.ndarray:
+        """Sums within each sequence, without its first row's value."""
+        sums = np.cumsum(values)
+        return np.asarray(sums - sums[self._first])
+
+    def _place(self, clock: Clock, died: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's time, and whether that is past a limit. A sequence that does not fit is moved, then shrunk."""
+        column = self._decoder.columns[clock.column]
+        field, rows = self._decoder.schema.fields[column.fields[0]], len(self._parents)
+        source = field.view.source
+
+        def ticks(name: str | None) -> np.ndarray:
+            numbers = self._drawn[name].numbers if name else None
+            return np.full(rows, np.nan) if numbers is None else np.floor(numbers / source.step + 1e-6)
+
+        def limit(other: Source, end: bool = False) -> np.ndarray:
+            # A day without a time lasts until midnight.
+            step = max(other.step, source.step)
+            slack = (step - source.step) * end
+            return np.asarray(np.floor((self._limit(other) + slack) / source.step + 1e-6))
+
+        lengths = np.nan_to_num(ticks(clock.end) - ticks(clock.column)).clip(0)
+        gaps, stays = self._running(np.nan_to_num(ticks(GAP))), self._running(np.roll(lengths, 1) * clock.waits)
+        base = 0 if source.since is None else limit(source.since)
+        earliest = np.fmax.reduce([np.full(rows, -np.inf), *(limit(other) for other in clock.earliest)])
+        latest = np.fmin.reduce([np.full(rows, np.inf), *(limit(other, end=True) for other in clock.latest)])
+        first, last = _range(field)
+        # A sequence that ends in a death ends on the day of that death.
+        deaths = [limit(other, end=True) for other in clock.latest if names.tells_of_death(other.column)]
+        died = died & np.isfinite(np.fmin.reduce([np.full(rows, np.inf), *deaths]))
+        high = np.fmax(np.fmin(np.where(died, np.inf, base + last), latest - lengths[self._last]), earliest)
+        low = np.fmax(np.fmin(base + first, high - stays[self._last]), earliest)
+        room, lots = (high - low - stays[self._last]).clip(0), rng.random((2, rows))[:, self._first]
+        shrunk = room * (_LEAST_FILL + (1 - _LEAST_FILL) * lots[0]) / np.maximum(gaps[self._last], 1)
+        gaps = np.where(gaps[self._last] > room, np.floor(gaps * shrunk), gaps)
+        start, spare = ticks(START)[self._first], room - gaps[self._last]
+        start = np.where((start >= low) & (start <= low + spare), start, low + np.floor(lots[1] * (spare + 1)))
+        times = np.where(died, low + spare, start) + gaps + stays
+        in_units = times / 10.0**column.decimals if column.kind == "number" else times * source.step
+        return in_units, times + lengths * clock.waits > latest

@@ -1,0 +1,155 @@
+"""How tables are linked, from names and from the schema."""
+
+import pandas as pd
+import pytest
+
+from synthehr import SynthehrError
+from synthehr.documents import Document
+from synthehr.privacy.linking import hold_out, link
+from synthehr.roles import resolve_roles
+from synthehr.schema.template import draft_schema
+from synthehr.tables.extract import load_tables
+
+LAYOUTS = {
+    "one shared id": (
+        {"a": "id age", "b": "id days test value"},
+        {"a": ("id", None), "b": ("id", None)},
+    ),
+    "an id in every table": (
+        {"patients": "Id sex", "encounters": "Id PATIENT start", "labs": "id ENCOUNTER value"},
+        {"patients": ("Id", None), "encounters": ("PATIENT", None), "labs": (None, "encounters")},
+    ),
+    "row ids beside a patient key": (
+        {"people": "id patient_id", "visits": "id Patient_ID", "drugs": "id patient_id visit_id"},
+        {"people": ("patient_id", None), "visits": ("Patient_ID", None), "drugs": ("patient_id", "visits")},
+    ),
+    "a record number beside the key": (
+        {"patients": "id mrn", "visits": "visit_id patient_id"},
+        {"patients": ("id", None), "visits": ("patient_id", None)},
+    ),
+    "MIMIC": (
+        {
+            "PATIENTS": "row_id subject_id",
+            "ADMISSIONS": "row_id subject_id hadm_id admission_type_id",
+            "ICUSTAYS": "row_id subject_id hadm_id icustay_id",
+            "CHARTEVENTS": "row_id subject_id hadm_id icustay_id itemid",
+            "D_ITEMS": "row_id itemid label",
+        },
+        {
+            "PATIENTS": ("subject_id", None),
+            "ADMISSIONS": ("subject_id", None),
+            "ICUSTAYS": ("subject_id", "ADMISSIONS"),
+            "CHARTEVENTS": ("subject_id", "ICUSTAYS"),
+        },
+    ),
+    "eICU": (
+        {"patient": "patientunitstayid uniquepid", "diagnosis": "diagnosisid patientunitstayid"},
+        {"patient": ("uniquepid", None), "diagnosis": (None, "patient")},
+    ),
+    "OMOP": (
+        {
+            "person": "person_id",
+            "visit_occurrence": "visit_occurrence_id person_id",
+            "measurement": "measurement_id person_id visit_occurrence_id",
+        },
+        {
+            "person": ("person_id", None),
+            "visit_occurrence": ("person_id", None),
+            "measurement": ("person_id", "visit_occurrence"),
+        },
+    ),
+}
+
+
+def tables_of(layout):
+    return load_tables({name: pd.DataFrame(columns=columns.split()) for name, columns in layout.items()})
+
+
+def links(layout, schema=None, patient_id=None):
+    relations = resolve_roles(tables_of(layout), schema, patient_id).extract.relations
+    return {relation.name: (relation.patient, relation.parent) for relation in relations}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_links_follow_from_names_and_survive_the_drafted_schema(name, tmp_path):
+    layout, expected = LAYOUTS[name]
+    assert links(layout) == expected
+    (tmp_path / "s.yaml").write_text(draft_schema(tables_of(layout)), encoding="utf-8")
+    assert set(Document(tmp_path / "s.yaml").content["tables"]) == set(layout)
+    assert links(layout, tmp_path / "s.yaml") == expected
+
+
+OPAQUE = {"t1": "a x", "t2": "b c", "t3": "d y"}
+OPAQUE_LINKS = {"t1": ("a", None), "t2": ("c", None), "t3": (None, "t2")}
+
+
+def test_links_from_a_schema():
+    tables = {"t1": {"key": "a"}, "t2": {"key": "b", "references": {"c": "t1"}}, "t3": {"references": {"d": "t2"}}}
+    assert links(OPAQUE, {"tables": tables}) == OPAQUE_LINKS
+
+
+def test_links_from_sdv_metadata():
+    names = ("parent_table_name", "parent_primary_key", "child_table_name", "child_foreign_key")
+    metadata = {
+        "tables": {t: {"columns": {c: {"sdtype": "id"} for c in columns.split()}} for t, columns in OPAQUE.items()},
+        "relationships": [dict(zip(names, own.split(), strict=True)) for own in ("t1 a t2 c", "t2 b t3 d")],
+    }
+    assert links(OPAQUE, metadata) == OPAQUE_LINKS
+
+
+@pytest.mark.parametrize(
+    ("layout", "schema", "message"),
+    [
+        (OPAQUE, None, "--patient-id"),
+        ({"a": "patient_id visit_id", "b": "patient_id visit_id"}, None, "make it the `key`"),
+        ({"a": "patient_id", "b": "patient_id x"}, {"tables": {"b": {"public": True}}}, "belong to patients"),
+        ({"a": "id x", "b": "id y"}, {"tables": {"a": {"public": True}}}, "belong to patients"),
+        ({"a": "patient_id"}, {"tables": {"aa": {}}}, "Did you mean 'a'"),
+        ({"a": "patient_id"}, {"columns": {"patient_id": "drop"}}, "goes under `tables`"),
+        (
+            {"a": "patient_id k j", "b": "patient_id k j"},
+            {"tables": {"a": {"key": "k", "references": {"j": "b"}}, "b": {"key": "j", "references": {"k": "a"}}}},
+            "refer to each other",
+        ),
+    ],
+)
+def test_unclear_links_are_refused(layout, schema, message):
+    with pytest.raises(SynthehrError, match=message):
+        links(layout, schema)
+
+
+def extract_of(**tables):
+    return resolve_roles(load_tables({name: pd.DataFrame(own) for name, own in tables.items()}), None, None).extract
+
+
+def test_rows_find_their_patient_through_their_parent():
+    visits = {"patient_id": ["a", "B", "b", ""], "visit_id": ["1", "02", "3", "4"]}
+    owners = link(extract_of(visits=visits, labs={"visit_id": ["2", "1.0", "9", "", "4"], "x": 1}))
+    a, b = owners["visits"].patients[:2]
+    assert owners["labs"].patients.tolist() == [b, a, -1, -1, -1]
+
+
+def test_a_visit_key_that_two_patients_share_needs_the_patient_key():
+    visits = {"patient_id": ["a", "b"], "visit_id": [1, 1]}
+    with pytest.raises(SynthehrError, match="several patients"):
+        link(extract_of(visits=visits, labs={"visit_id": [1]}))
+    owners = link(extract_of(visits=visits, labs={"visit_id": [1, 1], "patient_id": ["b", "c"]}))
+    assert owners["labs"].parents.tolist() == [1, -1]
+
+
+def test_the_holdout_takes_a_patient_from_every_table():
+    extract = extract_of(visits={"patient_id": range(500), "visit_id": range(500)}, labs={"visit_id": range(500)})
+    for side in hold_out(extract):
+        visits, labs = (side.tables[name].to_pandas()["visit_id"].tolist() for name in ("visits", "labs"))
+        assert visits == labs and 0 < len(labs) < 500
+
+
+def test_folders_that_cannot_be_read(tmp_path):
+    with pytest.raises(SynthehrError, match="has no CSV"):
+        load_tables(tmp_path)
+    for name in ("a.csv", "A.tsv"):
+        (tmp_path / name).write_text("x\n1\n")
+    with pytest.raises(SynthehrError, match="the same table"):
+        load_tables(tmp_path)
+    with pytest.raises(SynthehrError, match="cannot be named"):
+        load_tables({"../up": pd.DataFrame({"x": [1]})})
