@@ -33,7 +33,13 @@ class Roles:
 
     def drafts(self, relation: Relation, target: str | None) -> list[Draft]:
         columns, declared = self.extract.tables[relation.name].names, self.declared[relation.name]
-        return public_drafts(columns, declared, relation.patient, self.own_target(relation, target))
+        drafts = public_drafts(columns, declared, relation.patient, self.own_target(relation, target))
+        strangers = set(self.extract.tables) - set(self.extract.ancestors(relation))
+        for draft in drafts:
+            # Made up, such a key would name a row of another patient.
+            if draft.name in relation.loose or relation.references.get(draft.name) in strangers:
+                draft.kind, draft.details = "empty", {"note": "a key to no table above this one"}
+        return drafts
 
     def scorers(self, policy: Policy, target: str | None) -> dict[str, Scorer]:
         return {relation.name: scorer_for(policy, self.drafts(relation, target)) for relation in self.extract.relations}
@@ -61,8 +67,7 @@ def _with_keys(declared: Declared, relation: Relation, extract: Extract) -> Decl
     entries = {} if relation.key is None else {relation.key: DeclaredColumn(kind="identifier")}
     for column, table in relation.references.items():
         if table in extract.tables:
-            # A made-up key of a table that is no ancestor would name another patient's row.
-            entries[column] = DeclaredColumn(kind="identifier" if table in extract.ancestors(relation) else "drop")
+            entries[column] = DeclaredColumn(kind="identifier")
         elif table in extract.public and declared.column(column).kind in ("auto", "identifier"):
             keys = set(extract.public[table].column(extract.public_keys[table]).cells().to_pylist()) - {""}
             entries[column] = DeclaredColumn(

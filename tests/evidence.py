@@ -13,7 +13,7 @@ import torch
 from helpers import open_gate, with_rows
 
 import synthehr
-from synthehr.privacy import cohort, noise, sgd, sheets
+from synthehr.privacy import noise, patients, sgd
 from synthehr.privacy.clipping import Network
 from synthehr.privacy.cohort import Cohort
 from synthehr.privacy.gate import Gate
@@ -52,17 +52,11 @@ def generated_table(seed):
     )
 
 
-def _first_row_each(patients, stream):
-    keep = np.zeros(len(patients), dtype=bool)
-    keep[np.unique(patients, return_index=True)[1]] = True
-    return keep & (patients >= 0)
-
-
 class Tape:
     """One fit's answers and pre-noise values. Given another tape, it answers with that one's answers."""
 
     def __init__(self, frame, options, replaying=None):
-        self.answers, self.exact = [], defaultdict(list)
+        self.answers, self.exact, self.most_keys = [], defaultdict(list), []
         self._replayed = iter(replaying.answers) if replaying else None
         with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
             for question in ("count", "sums", "keys", "choose", "gradient"):
@@ -77,8 +71,7 @@ class Tape:
                 lambda _, n, rate: np.r_[: min(50, n - bool(replaying)), n - bool(replaying) : n],
             )
             # Where a row is chosen at random, both fits get the same one of every other patient.
-            for module in (cohort, sheets):
-                patch.setattr(module, "one_row_each", getattr(module.one_row_each, "broken", _first_row_each))
+            patch.setattr(patients, "_lots", lambda rows, _: rows.astype(np.uint64) + 1)
             patch.setattr(sgd._Histories, "one_row_of", lambda self, chosen, _: self._rows[self._starts[chosen]])
             fitted = synthehr.Synthesizer(**{"epsilon": 6, "target": "died", **options}, seed=0, device="cpu").fit(
                 frame
@@ -102,6 +95,7 @@ class Tape:
         def watch(holder, *args):
             exact = original(holder, *args)
             self.exact[name].append((exact.clone(), holder.network.clip) if name == "next" else exact)
+            self.most_keys += [args[-1]] if name == "key_totals" else []
             return exact
 
         return watch
@@ -139,7 +133,7 @@ HISTORIES = {
     "odd cells": (
         _added_history(2, ward="only this patient", admitted="never", outcome="died"),
         [{"test": "only this test", "value": 1e308, "taken": "31/01/1850"}, {"test": "sodium", "value": "high"}],
-        ["F32.9"],
+        ["F32.9", *(f"K{category}.{detail}" for category in range(50, 90) for detail in range(3))],
     ),
 }
 
@@ -194,11 +188,11 @@ def check_sensitivity(first, second, tier):
         assert np.abs(a - b).max() <= claim.weight * bound * slack
     for (a, clip), (b, _) in both("next"):
         assert 0 < (a - b).norm() <= claim.weight * clip * slack
-    for before, after in both("key_totals"):
+    for (before, after), most in zip(both("key_totals"), first.most_keys, strict=True):
         counts = [[t.to_pandas().set_index("key")["count"] for t in tables] for tables in (before, after)]
         moves = [b.sub(a, fill_value=0).abs() for a, b in zip(*counts, strict=True)]
         assert math.sqrt(sum((move**2).sum() for move in moves)) <= claim.weight * slack
-        assert all((move > 1e-9).sum() <= 1 for move in moves)
+        assert all((move > 1e-9).sum() <= most for move in moves)
 
 
 def check_every_step_is_charged(first, second, tier):

@@ -69,7 +69,7 @@ def weight_ignored(patch):
 
 
 def clipping_per_row(patch):
-    patch.setattr(sheets.one_row_each, "broken", lambda patients, stream: patients >= 0, raising=False)
+    patch.setattr(sheets, "one_row_each", lambda patients, stream: patients >= 0)
 
 
 def step_not_charged(patch):

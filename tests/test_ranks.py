@@ -19,7 +19,7 @@ import numpy as np
 from synthehr import cli
 from synthehr.launch import rank
 from synthehr.models import dpctgan
-from synthehr.privacy import cohort, gate, noise, sgd
+from synthehr.privacy import cohort, gate, noise, patients, sgd
 import synthehr
 
 seen = []
@@ -30,7 +30,7 @@ noise.gumbel_top = lambda scores, picks, scale: seen.append(scores) or list(rang
 noise.SecretStream.poisson_sample = lambda _, population, rate: np.arange(population)
 noise.SecretStream.normal = lambda _, count: np.zeros(count, np.float32)
 sgd._Histories.one_row_of = lambda self, chosen, stream: self._rows[self._starts[chosen]]
-cohort.one_row_each = lambda own, _: np.isin(np.arange(len(own)), np.unique(own, return_index=True)[1]) & (own >= 0)
+patients._lots = lambda rows, _: rows.astype(np.uint64) + 1
 gradient = gate.Gate.gradient
 gate.Gate.gradient = lambda *args: seen.append(gradient(*args).numpy()) or __import__("torch").tensor(seen[-1])
 if os.environ.get("DIES") == str(rank()):

@@ -42,6 +42,10 @@ LAYOUTS = {
             "CHARTEVENTS": ("subject_id", "ICUSTAYS"),
         },
     ),
+    "visits that no table lists": (
+        {"patients": "Id", "conditions": "PATIENT ENCOUNTER", "medications": "PATIENT ENCOUNTER"},
+        {"patients": ("Id", None), "conditions": ("PATIENT", None), "medications": ("PATIENT", None)},
+    ),
     "eICU": (
         {"patient": "patientunitstayid uniquepid", "diagnosis": "diagnosisid patientunitstayid"},
         {"patient": ("uniquepid", None), "diagnosis": (None, "patient")},
@@ -101,7 +105,7 @@ def test_links_from_sdv_metadata():
     ("layout", "schema", "message"),
     [
         (OPAQUE, None, "--patient-id"),
-        ({"a": "patient_id visit_id", "b": "patient_id visit_id"}, None, "make it the `key`"),
+        ({"a": "patient_id visit_id", "b": "patient_id visit_id", "c": "visit_id"}, None, "make it the `key`"),
         ({"a": "patient_id", "b": "patient_id x"}, {"tables": {"b": {"public": True}}}, "belong to patients"),
         ({"a": "id x", "b": "id y"}, {"tables": {"a": {"public": True}}}, "belong to patients"),
         ({"a": "patient_id"}, {"tables": {"aa": {}}}, "Did you mean 'a'"),

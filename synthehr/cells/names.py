@@ -174,3 +174,9 @@ def measurement(names: Sequence[str]) -> tuple[list[str], str] | None:
     )
     label = next((name for pattern in labels for name in names if fits(name, pattern)), None)
     return (values, label) if values and label else None
+
+
+def names_a_patient(name: str) -> bool:
+    """Whether this identifier is the patient's own, and not that of a visit or of the staff."""
+    own = identifier_kind(name) in ("name", "social security number", "email", "phone", "address", "postcode")
+    return (own and not fits(name, _NOT_A_PERSON)) or (patient_key([name]) is not None and words(name) != "id")

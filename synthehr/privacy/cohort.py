@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 import torch
 
 from synthehr.privacy.clipping import Network
 from synthehr.privacy.noise import SecretStream
-from synthehr.privacy.patients import NOBODY, key_hashes, one_row_each
+from synthehr.privacy.patients import NOBODY, distinct_rows, key_hashes, one_row_each
 from synthehr.privacy.questions import (
     Focus,
     PairTable,
@@ -107,10 +108,10 @@ class Cohort:
                 parts = zip(self._viewers, self._sheet.table.split(self.weights), strict=True)
                 return np.sum([_histogram(*viewer.cells(question), weights) for viewer, weights in parts], axis=0), 1.0
 
-    def key_totals(self, views: Sequence[Keys], pooled: bool) -> list[pa.Table]:
-        """Each view's keys and counts. A patient has one key in each view at most, and an L2 norm of at most 1."""
+    def key_totals(self, views: Sequence[Keys], pooled: bool, most: int) -> list[pa.Table]:
+        """Each view's keys and counts. A patient has `most` keys in each view at most, and an L2 norm of at most 1."""
         if isinstance(self._sheet, HistorySheet):
-            return self._history_keys(self._sheet, views, pooled)
+            return self._pooled_keys(views, most) if pooled else self._sampled_keys(self._sheet, views)
         found: list[list[pa.Table]] = [[] for _ in views]
         for viewer, weights in zip(self._viewers, self._sheet.table.split(self.weights), strict=True):
             held = sum(viewer.keys(view)[1] != NO_CELL for view in views) if pooled else len(views)
@@ -119,16 +120,23 @@ class Cohort:
                 parts.append(_key_counts(*viewer.keys(view), each))
         return [merged_keys(parts) for parts in found]
 
-    def _history_keys(self, sheet: HistorySheet, views: Sequence[Keys], pooled: bool) -> list[pa.Table]:
-        """One random row speaks for a patient in each view; if `pooled`, a row that has a key."""
-        (viewer,), stream = self._viewers, SecretStream()
-        if not pooled:
-            each = self.weights * sheet.siblings * one_row_each(sheet.patients, stream) / np.sqrt(len(views))
-            return [merged_keys([_key_counts(*viewer.keys(view), each)]) for view in views]
-        chosen = [one_row_each(np.where(viewer.keys(v)[1] != NO_CELL, sheet.patients, NOBODY), stream) for v in views]
-        held = np.bincount(sheet.patients, sum(chosen, np.zeros(len(sheet.patients))))[sheet.patients]
+    def _sampled_keys(self, sheet: HistorySheet, views: Sequence[Keys]) -> list[pa.Table]:
+        """One random row speaks for all of a patient's."""
+        each = self.weights * sheet.siblings * one_row_each(sheet.patients, SecretStream()) / np.sqrt(len(views))
+        return [merged_keys([_key_counts(*self._viewers[0].keys(view), each)]) for view in views]
+
+    def _pooled_keys(self, views: Sequence[Keys], most: int) -> list[pa.Table]:
+        """A patient gives the same to each of their distinct keys, or to a random `most` of them in a view."""
+        patients, found = self._sheet.patients, []
+        for view in views:
+            keys, index = self._viewers[0].keys(view)
+            # Several cells may give one key, as codes do that are rolled up.
+            distinct = pc.dictionary_encode(keys)
+            index = np.append(distinct.indices.fill_null(NO_CELL).to_numpy(), NO_CELL)[index]
+            found.append((distinct.dictionary, index, distinct_rows(patients, index, most, SecretStream())))
+        held = np.bincount(patients, sum((rows for *_, rows in found), np.zeros(len(patients))))[patients]
         each = self._tier_weights[self._tiers] / np.sqrt(np.maximum(held, 1))
-        return [merged_keys([_key_counts(*viewer.keys(v), each * rows)]) for v, rows in zip(views, chosen, strict=True)]
+        return [_key_counts(keys, index, each * rows) for keys, index, rows in found]
 
     def scores(self, question: WorstPairs) -> tuple[np.ndarray, float]:
         """Each candidate's score, and the most that a patient of weight 1 can move any of them."""

@@ -80,8 +80,10 @@ class Gate:
         noisy = noise.add_gaussian(np.concatenate([total for total, _ in totals]), np.repeat(sigmas, sizes))
         return list(map(Noisy, np.split(noisy, np.cumsum(sizes)[:-1]), sigmas))
 
-    def keys(self, stage: str, views: Sequence[Keys], cost: float, delta_share: float, pooled: bool) -> FoundKeys:
-        """The frequent keys. A patient has one in each view at most.
+    def keys(
+        self, stage: str, views: Sequence[Keys], cost: float, delta_share: float, pooled: bool, most: int = 1
+    ) -> FoundKeys:
+        """The frequent keys. A patient has at most `most` in each view.
 
         If `pooled`, patients with fewer keys give more to each. That finds rarer keys, but the counts
         then only rank them.
@@ -92,9 +94,9 @@ class Gate:
             raise OverspendError("the thresholds' share of δ is used up")
         sigma, unit = 1 / math.sqrt(cost), 1.0 if pooled else len(views) ** -0.5
         floor = _KEY_FLOOR * sigma
-        threshold = floor + unit - sigma * ndtri(delta_share * self.budget.keys_delta / len(views))
+        threshold = floor + unit - sigma * ndtri(delta_share * self.budget.keys_delta / (most * len(views)))
         found = []
-        for totals in self._cohort.key_totals(views, pooled):
+        for totals in self._cohort.key_totals(views, pooled, most):
             totals = totals.filter(totals["count"].to_numpy() >= floor)
             noisy = noise.add_gaussian(totals["count"].to_numpy(), sigma)
             passed = noisy > threshold

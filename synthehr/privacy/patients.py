@@ -1,4 +1,4 @@
-"""Which rows belong to one patient, and which of them stands for that patient."""
+"""Which rows belong to one patient, and which of them stand for that patient."""
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +36,7 @@ def patient_index(table: Table, key: str | None) -> np.ndarray:
 
 def one_row_each(patients: np.ndarray, stream: SecretStream) -> np.ndarray:
     """A mask that keeps one uniformly random row of every patient."""
-    lots = stream.words(len(patients))
+    lots = _lots(np.arange(len(patients)), stream)
     highest = np.zeros(patients.max(initial=0) + 2, dtype=np.uint64)
     np.maximum.at(highest, patients, lots)
     winners = np.flatnonzero(lots == highest[patients])
@@ -46,3 +46,19 @@ def one_row_each(patients: np.ndarray, stream: SecretStream) -> np.ndarray:
     keep = np.zeros(len(patients), dtype=bool)
     keep[row_of[row_of != NOBODY]] = True
     return keep & (patients != NOBODY)
+
+
+def distinct_rows(patients: np.ndarray, values: np.ndarray, most: int, stream: SecretStream) -> np.ndarray:
+    """A mask with one row for each of a patient's values, or for a random `most` of them. Negative values are none."""
+    rows = np.flatnonzero(values >= 0)
+    rows = rows[
+        np.unique(patients[rows].astype(np.int64) * (values.max(initial=0) + 1) + values[rows], return_index=True)[1]
+    ]
+    rows = rows[np.lexsort((_lots(rows, stream), patients[rows]))]
+    keep = np.zeros(len(patients), dtype=bool)
+    keep[rows[np.arange(len(rows)) - np.searchsorted(patients[rows], patients[rows]) < most]] = True
+    return keep
+
+
+def _lots(rows: np.ndarray, stream: SecretStream) -> np.ndarray:
+    return stream.words(len(rows))

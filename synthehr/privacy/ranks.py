@@ -121,8 +121,8 @@ class _AllRanks(Cohort):
     def holders(self, column: str) -> np.ndarray:
         return np.concatenate(self._ask("holders", column))
 
-    def key_totals(self, views: Sequence[Keys], pooled: bool) -> list[pa.Table]:
-        return [merged_keys(parts) for parts in zip(*self._ask("key_totals", views, pooled), strict=True)]
+    def key_totals(self, views: Sequence[Keys], pooled: bool, most: int) -> list[pa.Table]:
+        return [merged_keys(parts) for parts in zip(*self._ask("key_totals", views, pooled, most), strict=True)]
 
     def crossing(self, fields: tuple[int, ...]) -> np.ndarray:
         return np.asarray(np.sum(self._ask("crossing", fields), axis=0))

@@ -72,7 +72,7 @@ def settle_habits(
         suggested = (
             names.never_changes(column.name)
             or names.tells_of_death(column.name)
-            or (field is None and not names.names_an_event(column.name))
+            or (field is None and names.names_a_patient(column.name))
         )
         steady = _holds(changed, by_chance, spread, suggested) and not set(column.fields) & set(final)
         if steady if declared[column.name] is None else declared[column.name]:

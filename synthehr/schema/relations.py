@@ -22,6 +22,7 @@ class _Links:
         self.keys = {name: own.key for name, own in self.own.items() if own.key}
         self.references = {name: dict(own.references) for name, own in self.own.items()}
         self.patients: dict[str, str] = {}
+        self.loose: defaultdict[str, list[str]] = defaultdict(list)
         for found in self.references.values():
             for column, table in found.items():
                 self.keys[table] = self.keys.get(table) or self.twin(table, column) or self.twin(table, "id") or ""
@@ -116,6 +117,9 @@ class _Links:
                     self.keys.setdefault(owner, holders[owner])
                 for table, column in holders.items():
                     self.refer(table, column, owner, holders[owner])
+            elif event and len(holders) > 1 and all(table in self.patients for table in holders):
+                for table, column in holders.items():
+                    self.loose[table].append(column)
             elif event and len(holders) > 1:
                 raise SynthehrError(
                     f"The tables {', '.join(map(repr, holders))} all have {next(iter(holders.values()))!r}. In a "
@@ -170,6 +174,7 @@ class _Links:
             patient=patient,
             key=self.keys.get(table),
             foreign_key=foreign_key,
+            loose=tuple(self.loose[table]),
             references={column: parent for column, parent in self.references[table].items() if column != patient},
             lists_patients=foreign_key is None and (names.lists_patients(table) or self.keys.get(table) == patient),
         )

@@ -22,6 +22,8 @@ COUNTS_SHARE = 0.18
 
 # Four rounds split the thresholds' δ, with a margin for rounding.
 _DELTA_SHARE = 0.2499
+# A patient who gives k keys a weight of 1/√k each gives √k in all, and thresholds hardly rise.
+_KEYS_OF_A_HISTORY = 16
 # A vote need not be sharper than this share of the patients.
 _VOTE_PRECISION = 1 / 200
 # A cell of a vote counts from this many sigmas: about one empty cell in 700 passes.
@@ -56,7 +58,8 @@ class Survey:
         return min(share * self.boost * self.allowance, self.left * max(0.5, self.boost / 3))
 
     def keys(self, views: Sequence[Keys], cost: float, pooled: bool) -> FoundKeys:
-        return self.gate.keys("schema", views, cost, _DELTA_SHARE * self.delta_part, pooled)
+        most = _KEYS_OF_A_HISTORY if pooled and self.histories else 1
+        return self.gate.keys("schema", views, cost, _DELTA_SHARE * self.delta_part, pooled, most)
 
     def cost(self, share: float, questions: int) -> float:
         """The cost of each of several questions that have `share` between them."""

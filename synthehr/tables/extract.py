@@ -37,6 +37,8 @@ class Relation(Record):
     """The column that names a row's parent. Without one, the parent is the patient."""
     references: dict[str, str] = {}  # noqa: RUF012
     """The table that each column refers to: the parent, a further ancestor, or a public table."""
+    loose: tuple[str, ...] = ()
+    """Keys that several tables share, of rows that no table lists."""
     lists_patients: bool = False
     """Whether its name or the schema says that this is the table of patients."""
 
