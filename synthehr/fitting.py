@@ -74,10 +74,8 @@ def fit_extract(
     gate.focus(jobs[0].focus)
     tiers = tier_sizes(gate, gate.left, count)
     _refuse_too_few(max(count / 2 * extract.alone, float(tiers.values.sum())), needed, budget)
-    # A bare `id` may only number the rows, so it does not settle the matter.
-    doubt = extract.alone and not roles.key_was_named and (extract.patient_id or "id").lower() == "id"
     with torch.enable_grad():
-        learned = learn_all(gate, jobs, census, relations, tiers, doubt)
+        learned = learn_all(gate, jobs, census, relations, tiers)
     tables, chains = tuple(own.model for own in learned), tuple(own.chain for own in learned)
     untilted = (tiers.values / gate.plan.weights).sum() / tiers.values.sum()
     patients = max(1, round(float(untilted * learned[0].domain.total)))

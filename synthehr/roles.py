@@ -26,7 +26,8 @@ class Roles:
     extract: Extract
     declared: Mapping[str, Declared]
     """For each table, with its keys declared as identifiers."""
-    key_was_named: bool
+    key_is_doubtful: bool
+    """Whether nobody named the patient key, and no name settles it. A bare `id` may only number the rows."""
 
     def locate(self, name: str, role: str) -> tuple[str, str]:
         return locate(name, {table: own.names for table, own in self.extract.tables.items()}, role)
@@ -60,7 +61,9 @@ def resolve_roles(tables: Mapping[str, Table], schema: SchemaSource, patient_id:
     own = {
         relation.name: _with_keys(declared.table(relation.name), relation, extract) for relation in extract.relations
     }
-    return Roles(extract, own, patient_id is not None)
+    named = patient_id is not None or any(table.patient_id for table in declared.tables.values())
+    listed = any(map(names.lists_patients, extract.tables))
+    return Roles(extract, own, not (named or listed) and (extract.patient_id or "id").lower() == "id")
 
 
 def _with_keys(declared: Declared, relation: Relation, extract: Extract) -> Declared:
@@ -68,7 +71,7 @@ def _with_keys(declared: Declared, relation: Relation, extract: Extract) -> Decl
     for column, table in relation.references.items():
         if table in extract.tables:
             entries[column] = DeclaredColumn(kind="identifier")
-        elif table in extract.public and declared.column(column).kind in ("auto", "identifier"):
+        elif table in extract.public_keys and declared.column(column).kind in ("auto", "identifier"):
             keys = set(extract.public[table].column(extract.public_keys[table]).cells().to_pylist()) - {""}
             entries[column] = DeclaredColumn(
                 kind="category", values=tuple(sorted(keys)) * (len(keys) <= _DECLARED_KEYS)

@@ -1,9 +1,10 @@
 """How tables are linked, from names and from the schema."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from synthehr import SynthehrError
+from synthehr import SynthehrError, Synthesizer
 from synthehr.documents import Document
 from synthehr.privacy.linking import hold_out, link
 from synthehr.roles import resolve_roles
@@ -45,6 +46,18 @@ LAYOUTS = {
     "visits that no table lists": (
         {"patients": "Id", "conditions": "PATIENT ENCOUNTER", "medications": "PATIENT ENCOUNTER"},
         {"patients": ("Id", None), "conditions": ("PATIENT", None), "medications": ("PATIENT", None)},
+    ),
+    "a key named the other way round": (
+        {"patients": "id", "visits": "id id_patient"},
+        {"patients": ("id", None), "visits": ("id_patient", None)},
+    ),
+    "a short name that means something else": (
+        {"encounters": "encounter_id patient_id pid", "procedures": "encounter_id pid"},
+        {"encounters": ("patient_id", None), "procedures": (None, "encounters")},
+    ),
+    "a record number that nothing matches": (
+        {"patients": "id", "visits": "patient_id", "labs": "mrn"},
+        {"patients": ("id", None), "visits": ("patient_id", None)},
     ),
     "eICU": (
         {"patient": "patientunitstayid uniquepid", "diagnosis": "diagnosisid patientunitstayid"},
@@ -105,6 +118,14 @@ def test_links_from_sdv_metadata():
     ("layout", "schema", "message"),
     [
         (OPAQUE, None, "--patient-id"),
+        ({"visits": "id ward", "labs": "visit_id"}, None, "--patient-id"),
+        ({"a": "id chart_no", "b": "id x"}, None, "--patient-id"),
+        (
+            {"a": "mrn", "b": "patient_id"},
+            {"tables": {"b": {"public": True, "columns": {"patient_id": "drop"}}}},
+            "belong",
+        ),
+        ({"visits": "mrn visit_id", "b": "visit_id"}, {"tables": {"b": {"public": True}}}, "belong"),
         ({"a": "patient_id visit_id", "b": "patient_id visit_id", "c": "visit_id"}, None, "make it the `key`"),
         ({"a": "patient_id", "b": "patient_id x"}, {"tables": {"b": {"public": True}}}, "belong to patients"),
         ({"a": "id x", "b": "id y"}, {"tables": {"a": {"public": True}}}, "belong to patients"),
@@ -157,3 +178,36 @@ def test_folders_that_cannot_be_read(tmp_path):
         load_tables(tmp_path)
     with pytest.raises(SynthehrError, match="cannot be named"):
         load_tables({"../up": pd.DataFrame({"x": [1]})})
+
+
+def test_a_dropped_column_is_still_the_patient_key():
+    schema = {"tables": {"visits": {"columns": {"mrn": "drop"}}}}
+    assert links({"visits": "id mrn", "labs": "visit_id"}, schema) == {
+        "visits": ("mrn", None),
+        "labs": (None, "visits"),
+    }
+
+
+def test_a_declared_key_of_stays_is_not_taken_for_the_patient_key():
+    tables = {"patient": {"key": "patientunitstayid"}, "diagnosis": {"references": {"patientunitstayid": "patient"}}}
+    assert links(LAYOUTS["eICU"][0], {"tables": tables}) == LAYOUTS["eICU"][1]
+
+
+def test_a_declared_reference_wins_over_a_matching_name():
+    tables = {"patients": {"key": "id"}, "visits": {"references": {"patient_id": "patients"}}}
+    found = links({"patients": "id patient_id", "visits": "patient_id"}, {"tables": tables}, "patient_id")
+    assert found == {"patients": ("patient_id", None), "visits": (None, "patients")}
+
+
+def test_a_public_table_loses_the_columns_that_the_schema_withholds():
+    wards = {"public": True, "columns": {"head": "drop", "phone": "identifier"}}
+    tables = tables_of({"visits": "patient_id ward", "wards": "ward head phone floor"})
+    assert resolve_roles(tables, {"tables": {"wards": wards}}, None).extract.public["wards"].names == ("ward", "floor")
+
+
+@pytest.mark.parametrize("folder", [False, True])
+def test_an_id_of_visits_is_not_taken_for_the_patient_key_because_it_repeats(folder):
+    visit = np.arange(7500).repeat(2)
+    table = pd.DataFrame({"id": visit, "holder": 10**8 + visit // 5, "ward": "a"})
+    with pytest.raises(SynthehrError, match="'holder' repeats"):
+        Synthesizer(epsilon=6).fit({"rows": table} if folder else table)

@@ -12,7 +12,7 @@ _EVENT = r"(encounter|enc|visit|stay|admission|adm|hadm|episode|claim|order|reco
 
 # In order of preference: the first pattern that any column matches names the patient key.
 _PATIENT_KEYS = (
-    rf"(unique |study |master )?{_PERSON} ?s? ?{_NUMBER}|u?subjid|unique ?pid",
+    rf"(unique |study |master )?{_PERSON} ?s? ?{_NUMBER}|id {_PERSON}|u?subjid|unique ?pid",
     r"(patient )?(mrn|empi|medical record (no|num|number|nbr)|nhs (no|number))( no| number)?",
     r"patient|pid|subject|participant",
     r"id",
@@ -66,8 +66,10 @@ def fits(name: str, pattern: str) -> bool:
     return re.fullmatch(pattern, words(name)) is not None
 
 
-def patient_key(names: Sequence[str]) -> str | None:
-    return next((name for pattern in _PATIENT_KEYS for name in names if fits(name, pattern)), None)
+def patient_key(names: Sequence[str], surely: bool = False) -> str | None:
+    """If `surely`, not by a short name such as `pid`, which may mean something else."""
+    patterns = _PATIENT_KEYS[:2] if surely else _PATIENT_KEYS
+    return next((name for pattern in patterns for name in names if fits(name, pattern)), None)
 
 
 def identifier_kind(name: str) -> str | None:
@@ -89,6 +91,10 @@ def may_identify_people(name: str) -> bool:
     named_like_a_key = fits(name, r".*(\b(id|identifier|nbr|no|number|key|uuid|guid|ref)|(stay|patient)id)")
     numbered = identifier_kind(name) in ("number", "social security number")
     return (named_like_a_key or numbered) and not fits(name, _NOT_A_PERSON)
+
+
+def may_name_a_person(name: str) -> bool:
+    return may_identify_people(name) and not names_an_event(name) and not fits(name, r"(row|record|test|lab) ?id")
 
 
 def is_life_event(name: str) -> bool:
@@ -124,7 +130,7 @@ def names_an_event(name: str) -> bool:
 
 def refers_to(name: str, table: str) -> bool:
     """`encounter_id` and `ENCOUNTER` refer to the table `encounters`."""
-    own = re.sub(r"(id|identifier|nbr|key|uuid)$", "", words(name).replace(" ", ""))
+    own = re.sub(r"^id | |(id|identifier|nbr|key|uuid)$", "", words(name))
     return bool(own) and words(table).replace(" ", "") in (own, f"{own}s", f"{own}es", f"{own[:-2]}es")
 
 

@@ -54,6 +54,7 @@ def plan_jobs(
             recipe=MODELS[options.model].RECIPE.for_tables(len(relations)),
             stream=stream,
             progress=progress,
+            doubts_key=relation is not None and roles.key_is_doubtful,
         )
 
     first = next((relation for relation in relations if relation.name == top), None)
@@ -61,7 +62,7 @@ def plan_jobs(
 
 
 def learn_all(
-    gate: Gate, jobs: Sequence[Job], census: Census, relations: Sequence[Relation], tiers: Noisy, doubt_key: bool
+    gate: Gate, jobs: Sequence[Job], census: Census, relations: Sequence[Relation], tiers: Noisy
 ) -> list[Learned]:
     """The gate is focused on the first job, and `tiers` are its patients' weights."""
     claims = [(job.width + _HISTORY_COLUMNS * bool(place)) ** _WIDTH_POWER for place, job in enumerate(jobs)]
@@ -75,7 +76,7 @@ def learn_all(
         allowance, histories = gate.left * share, job.focus.cap is not None
         return Survey(gate, total, job.width, allowance, gate.left - allowance, 1 / len(jobs), boost, histories)
 
-    learned = [learn_patients(survey(jobs[0], shares[0], patients), jobs[0], tiers.sigma, doubt_key)]
+    learned = [learn_patients(survey(jobs[0], shares[0], patients), jobs[0], tiers.sigma)]
     for job, share in zip(jobs[1:], shares[1:], strict=True):
         assert job.relation is not None
         gate.focus(job.focus)

@@ -18,6 +18,7 @@ from synthehr.schema.clock import add_gaps, clock_column, find_limits, serial_or
 from synthehr.schema.discovery import discover
 from synthehr.schema.fields import Schema
 from synthehr.schema.history import Clock, History, lay_out, place_views
+from synthehr.schema.kinds import refuse_unnamed_key
 from synthehr.schema.measurements import find_measurements, split_by_test, with_drawn_ranks
 from synthehr.schema.order import discover_order
 from synthehr.schema.spelling import vote_on_spellings
@@ -33,9 +34,8 @@ _PILOT_PARENTS, _LIST_ROWS, _RANKED_ROWS = 500, 20_000, 40_000
 
 def learn_history(survey: Survey, job: Job, sigma: float, parent: Learned, count: str) -> Learned:
     """`sigma` is that of the survey's total, and `count` the parent's column with the number of these rows."""
-    assert job.relation is not None and job.focus.cap is not None
-    keys = [key for key in (job.relation.patient, job.relation.key, *job.relation.references) if key]
-    schema, clock = _discover(survey, job, keys, parent.times)
+    assert job.focus.cap is not None
+    schema, clock = _discover(survey, job, parent.times)
     inherited, places = _inherited(parent, count), place_views(job.focus.cap)
     survey.gate.encode([*schema.views(), *places], inherited)
     shapes = [(view.size, 0) for view in places]
@@ -45,7 +45,7 @@ def learn_history(survey: Survey, job: Job, sigma: float, parent: Learned, count
 
     continuing = float(position.shares[1:].sum() + last.shares[0]) / 2
     pairs = domain.total * continuing
-    moves = habits.vote_on_changes(survey, schema, [*keys, *([clock.column] if clock else [])])
+    moves = habits.vote_on_changes(survey, schema, [*job.keys, *([clock.column] if clock else [])])
     final = habits.vote_on_ends(survey, schema, len(schema.fields) + 1, continuing)
     found = habits.settle_habits(schema, job.drafts, moves, pairs, final)
     listed, recurrence = habits.vote_on_list(survey, schema, pairs, found.constant)
@@ -79,9 +79,11 @@ def learn_history(survey: Survey, job: Job, sigma: float, parent: Learned, count
     return Learned(job.manifest(schema).model_copy(update={"history": history}), chain, domain, times, dead)
 
 
-def _discover(survey: Survey, job: Job, keys: Sequence[str], times: Sequence[Source]) -> tuple[Schema, Clock | None]:
+def _discover(survey: Survey, job: Job, times: Sequence[Source]) -> tuple[Schema, Clock | None]:
     drafts = job.drafts
-    vote_on_kinds_and_counters(survey, drafts, keys)
+    vote_on_kinds_and_counters(survey, drafts, job.keys)
+    if job.doubts_key:
+        refuse_unnamed_key(survey, drafts, job.keys)
     measured = find_measurements(drafts)
     vote_on_spellings(survey, drafts, job.delimiter)
     timed, clock = clock_column(drafts, job.declared.order_by), None

@@ -50,6 +50,13 @@ class Job:
     recipe: Recipe
     stream: torch.Generator
     progress: Progress
+    doubts_key: bool
+    """Whether to stop at an id that repeats as a patient key would."""
+
+    @property
+    def keys(self) -> list[str]:
+        own = self.relation or Relation()
+        return [key for key in (own.patient, own.key, *own.references) if key]
 
     @property
     def width(self) -> int:
@@ -79,11 +86,11 @@ def tier_sizes(gate: Gate, allowance: float, patients: float) -> Noisy:
     return Noisy(sizes, tiers.sigma * math.sqrt(np.count_nonzero(sizes)))
 
 
-def learn_patients(survey: Survey, job: Job, sigma: float, doubt_key: bool) -> Learned:
-    """`sigma` is that of the survey's total. If `doubt_key`, stop at an id that repeats as a patient key would."""
+def learn_patients(survey: Survey, job: Job, sigma: float) -> Learned:
+    """`sigma` is that of the survey's total."""
     vote_on_kinds(survey, job.drafts)
-    if doubt_key and job.relation is not None:
-        refuse_unnamed_key(survey, job.drafts, job.relation.patient)
+    if job.doubts_key:
+        refuse_unnamed_key(survey, job.drafts, job.keys)
     vote_on_spellings(survey, job.drafts, job.delimiter)
     schema = discover(survey, job.drafts, discover_order(survey, job.drafts), job.declared, job.scorer)
     if not schema.fields:

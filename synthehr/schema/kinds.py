@@ -144,12 +144,12 @@ def settle_kind(draft: Draft) -> None:
         draft.kind = "category"
 
 
-def refuse_unnamed_key(survey: Survey, drafts: Sequence[Draft], key: str | None) -> None:
+def refuse_unnamed_key(survey: Survey, drafts: Sequence[Draft], keys: Sequence[str]) -> None:
     """Stop if an id column repeats as a patient key would, since rows would then not be people."""
     suspects = [
         draft.name
         for draft in drafts
-        if draft.name != key
+        if draft.name not in keys
         and (names.may_identify_people(draft.name) or (draft.mostly(SERIALS) and not names.holds_labels(draft.name)))
     ]
     answers = survey.vote([Repeats(name, _ROWS_OF_A_PATIENT) for name in suspects], KIND_SHARE / 2, sharpness=2)

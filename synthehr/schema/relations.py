@@ -14,10 +14,7 @@ from synthehr.tables.table import Table
 class _Links:
     def __init__(self, tables: Mapping[str, Table], declared: Declared) -> None:
         self.own = {name: declared.table(name) for name in tables}
-        self.columns = {
-            name: [column for column in table.names if self.own[name].column(column).kind != "drop"]
-            for name, table in tables.items()
-        }
+        self.columns = {name: table.names for name, table in tables.items()}
         self.private = [name for name in tables if not self.own[name].public]
         self.keys = {name: own.key for name, own in self.own.items() if own.key}
         self.references = {name: dict(own.references) for name, own in self.own.items()}
@@ -29,6 +26,13 @@ class _Links:
                 if not self.keys[table]:
                     raise SynthehrError(f"{column!r} refers to {table!r}; name that table's `key` in the schema.")
 
+    def shown(self, lookup: str) -> list[str]:
+        """The columns of a public table that its declaration does not withhold."""
+        kinds = {column: self.own[lookup].column(column).kind for column in self.columns[lookup]}
+        return [
+            c for c, kind in kinds.items() if kind != "drop" and (kind != "identifier" or c == self.keys.get(lookup))
+        ]
+
     def twin(self, table: str, column: str) -> str | None:
         """The table's column of this name, however it is written."""
         return next((own for own in self.columns[table] if names.words(own) == names.words(column)), None)
@@ -39,11 +43,16 @@ class _Links:
 
     def link_bare_ids(self) -> None:
         """`encounters.id` is what `labs.encounter_id` refers to."""
+        everything = [(table, column) for table in self.private for column in self.columns[table]]
+        # Keys of different names may number patients differently, so only a sole one is taken for `patients.id`.
+        people = {names.words(c) for _, c in everything if names.patient_key([c]) and not _is_bare(c)}
+        sole = people if len(people) == 1 else set()
         for parent in self.columns:
             key = self.twin(parent, "id")
-            people = names.lists_patients(parent)
-            for table, column in ((t, c) for t in self.private for c in self.columns[t]) if key else ():
-                named = names.refers_to(column, parent) or (people and names.patient_key([column]))
+            for table, column in everything if key else ():
+                named = names.refers_to(column, parent) or (
+                    names.lists_patients(parent) and names.words(column) in sole
+                )
                 if key and named and self.twin(parent, column) is None:
                     self.refer(table, column, parent, key)
 
@@ -59,7 +68,13 @@ class _Links:
         for table in self.columns if patient_id else ():
             column = self.twin(table, patient_id or "") or ""
             # Beside a foreign key, or in a lookup table, a bare `id` only numbers the rows.
-            if column and not (_is_bare(column) and (self.references[table] or table not in self.private)):
+            numbers_rows = _is_bare(column) and (self.references[table] or table not in self.private)
+            parent = self.references[table].get(column)
+            if (
+                column
+                and not numbers_rows
+                and (parent is None or self.twin(parent, column) in (None, self.keys[parent]))
+            ):
                 self.patients.setdefault(table, column)
         if patient_id and _is_bare(patient_id) and any(table in self.keys for table in self.patients):
             parents = [table for table in self.patients if table in self.keys]
@@ -71,16 +86,19 @@ class _Links:
         named = [column for column in everything if not _is_bare(column)]
         roots = [table for table in self.private if table in self.keys and not self.references[table]]
         listed = [table for table in roots if names.lists_patients(table)]
-        found = (
-            # A key that links tables serves better than a record number that only one of them has.
-            names.patient_key([column for column in named if len(self._holders(column)) > 1])
-            or (listed and names.patient_key([self.keys[listed[0]]]))
-            or names.patient_key(named)
-            or (len(listed or roots) == 1 and self.keys[(listed or roots)[0]])
-            or (not roots and names.patient_key(everything))
-        )
+        shared = [column for column in named if len(self._holders(column)) > 1]
+        root = self.keys[(listed or roots)[0]] if len(listed or roots) == 1 else None
+        root = None if root is None or names.names_an_event(root) else root
+        # A key that links tables serves better than a record number that only one of them has.
+        found = names.patient_key(shared, surely=True) or (listed and root) or names.patient_key(named, surely=True)
+        found = found or names.patient_key(shared) or names.patient_key(named)
+        if not found and not any(map(names.lists_visits, roots)):
+            found = root or (None if roots else names.patient_key(everything))
+            keys = {*self.keys.values(), *(column for own in self.references.values() for column in own)}
+            # An `id` may only number each table's rows, if another column could name the person.
+            found = None if any(names.may_name_a_person(c) for c in named if c not in keys) else found
         if not found:
-            raise SynthehrError("No column is named like a patient key; pass --patient-id with the one that is.")
+            raise SynthehrError("It is not clear which column is the patient key; name it with --patient-id.")
         return found
 
     def _holders(self, column: str) -> list[str]:
@@ -100,7 +118,8 @@ class _Links:
         shared: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for table in self.private:
             for column in self.columns[table]:
-                if column != self.patients.get(table) and column not in self.references[table]:
+                taken = column == self.patients.get(table) or column in self.references[table]
+                if not taken and self.own[table].column(column).kind != "drop":
                     shared[names.words(column)][table] = column
         # Keys that a table is named after go first, which leaves `hadm_id` to ADMISSIONS and not to ICUSTAYS.
         for word in sorted(shared, key=lambda word: not any(names.refers_to(word, table) for table in shared[word])):
@@ -126,17 +145,24 @@ class _Links:
                     "schema file, make it the `key` of the table that has one row for each, or `drop` it if none has."
                 )
 
+    def _belongs_to_patients(self, lookup: str) -> bool:
+        columns = self.columns[lookup]
+        private_keys = [key for table, key in self.keys.items() if table in self.private and not _is_bare(key)]
+        # Where a bare `id` is the patient key of every other table, it is this one's too.
+        bare = all(map(_is_bare, self.patients.values())) and lookup not in self.keys
+        return bool(
+            lookup in self.patients
+            or names.patient_key(columns, surely=True)
+            or any(map(names.names_an_event, columns))
+            or any(self.twin(lookup, key) for key in [*private_keys, *["id"] * bare])
+            or any(parent in self.private for parent in self.references[lookup].values())
+        )
+
     def link_lookups(self) -> None:
         for lookup in (name for name in self.columns if name not in self.private):
-            # Where a bare `id` is the patient key of every table, it is this one's too.
-            keyed = all(map(_is_bare, self.patients.values())) and self.twin(lookup, "id") and lookup not in self.keys
-            if (
-                keyed
-                or lookup in self.patients
-                or any(parent in self.private for parent in self.references[lookup].values())
-            ):
+            if self._belongs_to_patients(lookup):
                 raise SynthehrError(f"{lookup!r} is declared public, but its rows belong to patients.")
-            used = [c for c in self.columns[lookup] if self._holders(c) and not names.fits(c, "(row )?id")]
+            used = [c for c in self.shown(lookup) if self._holders(c) and not names.fits(c, "(row )?id")]
             key = self.keys.get(lookup) or next(iter(used), None)
             for table in self.private if key in used else ():
                 if key and (column := self.twin(table, key)):
@@ -192,6 +218,7 @@ def relate(tables: Mapping[str, Table], declared: Declared, patient_id: str | No
     links.link_lookups()
     relations = links.relations()
     linked = {relation.name: tables[relation.name] for relation in relations}
-    public = {name: table for name, table in tables.items() if name not in links.private}
-    keys = {name: links.keys[name] for name in public if name in links.keys}
+    shown = {name: links.shown(name) for name in tables if name not in links.private}
+    public = {name: tables[name].select(columns) for name, columns in shown.items() if columns}
+    keys = {name: links.keys[name] for name, table in public.items() if links.keys.get(name) in table.names}
     return Extract(linked, tuple(relations), public, keys, tuple(name for name in links.private if name not in linked))

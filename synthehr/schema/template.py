@@ -88,7 +88,9 @@ def draft_schema(tables: Mapping[str, Table]) -> str:
 def _links(relation: Relation | None) -> list[str]:
     if relation is None:
         return ["# No link to the patients was found. Give one, or declare a lookup table public.", "# public: true"]
-    settings = {"patient_id": relation.patient, "key": relation.key}
+    # Naming a bare `id` would switch off the check for another column that repeats.
+    bare = (relation.patient or "").lower() == "id" and not names.lists_patients(relation.name)
+    settings = {"patient_id": None if bare else relation.patient, "key": relation.key}
     lines = [f"{setting}: {_quoted(column)}" for setting, column in settings.items() if column]
     references = [f"  {_quoted(column)}: {_quoted(table)}" for column, table in relation.references.items()]
     return [*lines, *(["references:", *references] if references else [])]
