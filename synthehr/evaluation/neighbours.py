@@ -1,19 +1,22 @@
-"""Nearest rows, in blocks, on a GPU if there is one."""
+"""Nearest rows: by a tree if they have few axes, else in blocks, on a GPU if there is one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from synthehr.devices import resolve_device
 from synthehr.evaluation.study import Study
 
-_QUERY_BLOCK, _POOL_BLOCK = 512, 8_192
+_QUERY_BLOCK, _POOL_BLOCK = 256, 8_192
 # Rare categories are spread over a few more axes, so that most still differ from each other.
 _CATEGORY_AXES, _RARE_AXES = 16, 8
 # With few axes, neighbours differ by a day or a decimal, which single precision would round away.
 _DOUBLE_PRECISION_AXES = 24
+# Up to here a k-d tree beats comparing all pairs.
+_TREE_AXES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,9 @@ def nearest(study: Study, queries: np.ndarray, pool: np.ndarray, places: Sequenc
     """The `count` rows of `pool` nearest to each query, over the features at `places`."""
     device, count = resolve_device("auto"), min(count, len(pool))
     points = _embed(study, queries, places)
+    if 0 < points.shape[1] <= _TREE_AXES:
+        tree = KDTree(_embed(study, pool, places), leafsize=32, balanced_tree=False)
+        return Nearest(*tree.query(points, np.arange(1, count + 1), workers=-1))
     kind = torch.float64 if points.shape[1] <= _DOUBLE_PRECISION_AXES else torch.float32
     asked = torch.tensor(points, dtype=kind, device=device)
     best = torch.full((len(asked), count), torch.inf, dtype=kind, device=device)

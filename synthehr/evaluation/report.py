@@ -139,8 +139,10 @@ def assess(
         for done, member in enumerate(members):
             progress("Evaluating", 2 * done, stages)
             study, name = member.study, member.relation.name
-            aim, *own = (_in_view(member, columns) for columns in (aims, known, secret))
-            risks, found, doubted = risk(study, *default_roles(study, next(iter(aim), None), *own), certificate, rng)
+            last = [feature.name for feature in study.features[: member.own]][-1:]
+            aim = next(iter([column for table, column in aims if table == name] + last), None)
+            chosen = default_roles(study, aim, _in_view(member, known), _in_view(member, secret))
+            risks, found, doubted = risk(study, *chosen, certificate, rng)
             findings += [replace(finding, name=_about(name, finding.name)) for finding in found]
             doubts += [_about(name, doubt) for doubt in doubted]
             progress("Evaluating", 2 * done + 1, stages)
