@@ -71,11 +71,8 @@ class _Table:
             self.allowed.append((link.first, link.second, mask))
         if model.history is None:
             return
-        position, last = len(fields), len(fields) + 1
-        for variable, levels in model.history.habits.final.items():
-            mask = np.ones((mixture.sizes[variable], 2), dtype=np.float32)
-            mask[list(levels), 0] = 0
-            self.allowed.append((variable, last, mask))
+        self.allowed += model.history.habits.endings(self.schema)
+        position = len(fields)
         if (gap := self.schema.field_of(GAP)) is not None and (self.marks[gap] != EMPTY).any():
             mask = np.ones((mixture.sizes[gap], mixture.sizes[position]), dtype=np.float32)
             mask[self.marks[gap] == EMPTY, 1:] = 0

@@ -219,3 +219,32 @@ def test_run_on_a_folder(quick, tmp_path):
     assert report["histories"]["encounters"]["rows_per_patient"]["synthetic"] < 0.1
     assert report["risk"]["patients"]["auc"] < 0.62
     assert "Histories: labs" in (tmp_path / "out/private/report.html").read_text(encoding="utf-8")
+
+
+def test_regular_visits_stay_regular_and_slow_numbers_slow():
+    rng, patients = np.random.default_rng(0), np.arange(8000).repeat(6)
+    weight = rng.normal(80, 15, 8000)[patients] + rng.normal(0, 1, len(patients))
+    panel = pd.DataFrame({"subject_id": patients, "week": np.tile(np.arange(6) * 4, 8000), "weight": weight.round(1)})
+    drawn = Synthesizer(epsilon=8).fit(panel).sample()
+    assert (drawn["week"] == drawn.groupby("subject_id").cumcount() * 4).mean() > 0.99
+    assert drawn["weight"].std() == pytest.approx(15, rel=0.08)
+    assert drawn.groupby("subject_id")["weight"].diff().abs().median() < 1.6
+
+
+def test_coded_tests_keep_their_shares_their_units_and_their_words():
+    rng = np.random.default_rng(0)
+    test = rng.integers(3, size=40_000)
+    numbers = (np.array([1, 140, 0])[test] * rng.lognormal(0, 0.1, len(test))).round(1).astype(str)
+    labs = {
+        "subject_id": rng.integers(10_000, size=len(test)),
+        "itemid": np.array([50912, 50983, 7])[test],
+        "value": np.where(test == 2, rng.choice(["NEG", "POS"], len(test)), numbers),
+        "unit": np.array(["mg/dL", "mEq/L", ""])[test],
+        "fluid": np.array(["serum", "plasma", "urine"])[test],
+    }
+    drawn = Synthesizer(epsilon=8).fit(pd.DataFrame(labs)).sample()
+    np.testing.assert_allclose(drawn["itemid"].astype(str).value_counts(normalize=True)[:3], 1 / 3, atol=0.04)
+    by_test = dict(list(drawn.groupby(drawn["itemid"].astype(str))))
+    assert by_test["7"]["value"].isin(["NEG", "POS"]).mean() > 0.99
+    assert pd.to_numeric(by_test["50983"]["value"], errors="coerce").between(90, 210).mean() > 0.98
+    assert (by_test["50912"]["unit"] == "mg/dL").mean() > 0.98

@@ -63,12 +63,14 @@ def learn_history(survey: Survey, job: Job, sigma: float, parent: Learned, count
     free = [place for place in range(len(schema.fields)) if place not in others]
     rng = np.random.default_rng(job.stream.initial_seed())
     endings = _ENDINGS_SHARE * transitions * bool(final)
-    chain, same = fit_chain(survey.gate, domain, mixture, steady, free, survey.left - lists - endings, rng)
+    chain, same = fit_chain(
+        survey.gate, domain, mixture, steady, free, found.endings(schema), survey.left - lists - endings, rng
+    )
     handed_down = zip(chain.givens[2:], inherited, strict=True)
     dead = {place: parent.deaths[own] for place, own in handed_down if own in parent.deaths} | habits.deaths(schema)
     dead |= {place: np.isin(np.arange(domain.sizes[place]), levels) for place, levels in final.items()}
     chain = fit_endings(survey.gate, chain, list(final), dead, steady, endings, rng)
-    found = found.model_copy(update={"listed": listed, "repeats": habits.repeat_chances(schema, moves, pairs, same)})
+    found = found.model_copy(update={"listed": listed, **habits.within_levels(schema, moves, pairs, same)})
     history = History(cap=job.focus.cap, count=count, inherited=inherited, clock=clock, habits=found)
 
     if (variable := schema.field_of(listed)) is not None:

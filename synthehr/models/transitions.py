@@ -11,7 +11,7 @@ import numpy as np
 
 from synthehr.models.chain import TINY, Chain, chances_of, one_hot
 from synthehr.models.domain import Domain, Variable
-from synthehr.models.mixture import Mixture
+from synthehr.models.mixture import Allowed, Mixture
 from synthehr.privacy.gate import Gate
 from synthehr.privacy.questions import Noisy, PairTable
 
@@ -20,9 +20,10 @@ _FULL_TABLE = 7
 _STEP_SIZES = (1, 2, 3, 5)
 # The prior's standard deviations, in log odds: of a kind of step, and of one cell beyond its kind.
 _KIND_SPREAD, _CELL_SPREAD = 4.0, 1.5
-_ROWS, _ITERATIONS = 3_000, 30
-# All variables move at once and many are correlated, so full steps would overshoot.
-_DAMPING = 0.6
+_ROWS, _ITERATIONS = 3_000, 40
+# All variables move at once, so steps are short. Columns that say the same thing overshoot together even so,
+# and a step that turns back on the one before shortens the next.
+_DAMPING, _SHRINK, _GROW = 0.6, 0.6, 1.15
 # A variable that nearly always has one level repeats without any help.
 _STILL = 0.998
 
@@ -43,6 +44,17 @@ def _question(place: int, variable: Variable) -> PairTable:
     return PairTable(place, place, np.unique(cells, return_inverse=True)[1].reshape(own.shape), lagged=True)
 
 
+class _Logs:
+    """Log-factors, each with a step size of its own."""
+
+    def __init__(self, size: int) -> None:
+        self.values, self._last, self._rates = np.zeros(size), np.zeros(size), np.full(size, _DAMPING)
+
+    def move(self, step: np.ndarray) -> None:
+        self._rates = np.minimum(self._rates * np.where(step * self._last < 0, _SHRINK, _GROW), _DAMPING)
+        self.values, self._last = self.values + self._rates * step, step
+
+
 class _Leaning:
     """One variable's log-factors: by kind of step, by measured cell, and by the level stepped to."""
 
@@ -50,22 +62,22 @@ class _Leaning:
         self._question, self._answer, self._pairs = question, answer, pairs
         self._kind_of = np.zeros(question.size, dtype=int)
         self._kind_of[question.cells] = _kinds(variable)
-        self._kinds, self._cells = np.zeros(self._kind_of.max() + 1), np.zeros(question.size)
-        self._margins = np.zeros(variable.size)
+        self._kinds, self._cells = _Logs(self._kind_of.max() + 1), _Logs(question.size)
+        self._margins = _Logs(variable.size)
 
     def factors(self) -> np.ndarray:
-        logs = (self._kinds[self._kind_of] + self._cells)[self._question.cells] + self._margins
+        logs = (self._kinds.values[self._kind_of] + self._cells.values)[self._question.cells] + self._margins.values
         return np.asarray(np.exp(logs - logs.max(axis=1, keepdims=True)), dtype=np.float32)
 
     def update(self, table: np.ndarray, margin: np.ndarray) -> None:
         """`table` is what the factors now give, and `margin` the levels' shares without them."""
         made, seen, variance = self._question.gather(table) * self._pairs, self._answer.values, self._answer.sigma**2
         made_sum, seen_sum, count = (np.bincount(self._kind_of, values) for values in (made, seen, None))
-        kind_step = newton_step(self._kinds, made_sum, seen_sum, variance * np.maximum(count, 1), _KIND_SPREAD)
+        kind_step = newton_step(self._kinds.values, made_sum, seen_sum, variance * np.maximum(count, 1), _KIND_SPREAD)
         made = made * np.exp(kind_step)[self._kind_of]
-        self._kinds += _DAMPING * kind_step
-        self._cells += _DAMPING * newton_step(self._cells, made, seen, variance, _CELL_SPREAD)
-        self._margins += _DAMPING * _log_ratio(margin, table.sum(axis=0))
+        self._kinds.move(kind_step)
+        self._cells.move(newton_step(self._cells.values, made, seen, variance, _CELL_SPREAD))
+        self._margins.move(_log_ratio(margin, table.sum(axis=0)))
 
 
 def newton_step(
@@ -92,6 +104,7 @@ def fit_chain(
     mixture: Mixture,
     constant: Sequence[int],
     free: Sequence[int],
+    allowed: Allowed,
     cost: float,
     rng: np.random.Generator,
 ) -> tuple[Chain, dict[int, float]]:
@@ -118,11 +131,13 @@ def fit_chain(
     given = mixture.given({position: np.arange(domain.sizes[position]) > 0}).draw(_ROWS, rng)[position:]
     # The first positions have a level each; further on, the row before is mostly of the same level.
     earlier = np.vstack([given[0] - (given[0] < 3), 0 * given[1], *given[2:]]).astype(np.int16)
-    before = chain.step(earlier, None, rng)
+    before = chain.step(earlier, None, rng, allowed)
     usage, earlier_usage = (_posterior(chain.logits(levels)).mean(axis=0) for levels in (given, earlier))
     previous = one_hot(before[free], domain.sizes[free].tolist()).T.tocsr() if free else None
     tables: dict[int, np.ndarray] = {}
+    points = _Logs(len(usage))
     for _ in range(_ITERATIONS):
+        chain = replace(chain, point_leanings=points.values.astype(np.float32))
         chain = replace(chain, leanings=dict(sorted((fixed | {p: fit.factors() for p, fit in fits.items()}).items())))
         posterior = _posterior(chain.logits(given, before))
         by_level = np.split(previous @ posterior, np.cumsum(domain.sizes[free])[:-1]) if previous is not None else []
@@ -132,5 +147,5 @@ def fit_chain(
             # The drawn rows give each level's next levels; the levels' own shares are known exactly.
             tables[place] = table / (table.sum(axis=1, keepdims=True) + TINY) * (block @ earlier_usage)[:, None]
             fit.update(tables[place], block @ usage * tables[place].sum())
-        chain.point_leanings[:] += _DAMPING * _log_ratio(usage, posterior.mean(axis=0))
+        points.move(_log_ratio(usage, posterior.mean(axis=0)))
     return chain, {place: float(np.trace(table)) for place, table in tables.items()}

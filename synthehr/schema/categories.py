@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import ndtri
 
 from synthehr.cells import icd
 from synthehr.cells.text import fold
@@ -22,6 +23,8 @@ _MAX_OWN_LEVELS = 32
 _OWN_LEVEL_SIGMAS = 4.0
 # How much the factor of a pooled count varies between the words of a column.
 _HINT_ERROR = 0.3
+# The share of the pools that are kept which may be empty in truth.
+_FALSE_POOLS = 0.01
 
 
 def counting_view(vocabulary: Vocabulary, scorer: Scorer) -> Partition:
@@ -75,7 +78,10 @@ def category_field(vocabulary: Vocabulary, view: Partition, answer: Noisy, score
     mass = answer.values.copy()
     mass[1 : 1 + len(words)] = _word_counts(vocabulary, words, Noisy(mass[1 : 1 + len(words)], sigma))
     needed = [FIRM, *(FIRM if word in vocabulary.guessed else 0 for word in words)]
-    needed += [FIRM if pool.endswith("|") else SIGNIFICANT for pool in view.pools]
+    # Among a hundred empty pools, one often passes by chance. So the fewer pass, the more each must show.
+    passing = max(1, int((mass[1 + len(words) :] > SIGNIFICANT * sigma).sum()))
+    least = -ndtri(min(_FALSE_POOLS * passing / len(view.pools), 0.5))
+    needed += [max(least, FIRM if pool.endswith("|") else SIGNIFICANT) for pool in view.pools]
     mass[mass < sigma * np.array(needed)] = 0
     chapters = [pool.split("|")[1] for pool in view.pools]
     if not (

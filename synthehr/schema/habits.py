@@ -19,6 +19,8 @@ _CHANGE_SHARE, _FINAL_SHARE, _LIST_SHARE = 0.05, 0.02, 0.01
 _FAULTS = 0.02
 # A rule that no name suggests needs so many exceptions by chance that their absence shows.
 _EVIDENCE_SIGMAS = 8
+# A number that keeps its level this many times as often as by chance changes slowly.
+_SLOW = 2
 _DEAD = re.compile(r"(?i)\b(died|dead|death|deceased|expired)\b")
 # A list of events is narrow, and its events come from more than a few kinds.
 _LIST_WIDTH, _LIST_LEVELS = 10, 5
@@ -83,23 +85,26 @@ def settle_habits(
             and _holds(counts[Move.LOWER], counts[Move.ONE_HIGHER : Move.OTHER].sum(), sigma, names.is_age(column.name))
         ):
             by_one = _holds(counts[Move.SAME] + counts[Move.HIGHER], counts[Move.ONE_HIGHER], 2**0.5 * sigma)
-            if not field.view.source.since:
+            if not field.view.source.since and column.fields[0] not in final:
                 (counting if by_one and not names.is_age(column.name) else rising).append(column.name)
     return Habits(constant=tuple(constant), rising=tuple(rising), counting=tuple(counting), final=final)
 
 
-def repeat_chances(
+def within_levels(
     schema: Schema, moves: dict[str, Noisy], pairs: float, same_level: dict[int, float]
-) -> dict[str, float]:
-    """How often a cell must be copied, given the same level, for cells to repeat as often as the real ones."""
-    found = {}
+) -> dict[str, dict[str, float]]:
+    """The `repeats` and `drifts` with which cells that keep their level go on as the real ones do."""
+    repeats, drifts = {}, {}
     for column in (column for column in schema.shown if column.name in moves and column.fields):
         field, level = schema.fields[column.fields[0]], same_level.get(column.fields[0])
         levels, cells = _agreement(field)
         if level and not field.view.source.since and cells < 0.95 * levels:
             luck, same = cells / levels, moves[column.name].values[Move.SAME] / pairs
-            found[column.name] = round(float(np.clip((same / level - luck) / (1 - luck), 0, 1)), 3)
-    return found
+            repeats[column.name] = round(float(np.clip((same / level - luck) / (1 - luck), 0, 1)), 3)
+            if field.ranked and level > _SLOW * levels:
+                # Small normal steps leave a level 0.8 times as often as their spread is wide.
+                drifts[column.name] = round((1 - level) / 0.8, 3)
+    return {"repeats": repeats, "drifts": drifts}
 
 
 def _death_levels(column: Column, field: Field) -> np.ndarray:

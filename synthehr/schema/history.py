@@ -34,10 +34,21 @@ class Habits(Record):
     counting: tuple[str, ...] = ()
     repeats: dict[str, float] = {}  # noqa: RUF012
     """The chance of the very same cell, given the same level."""
+    drifts: dict[str, float] = {}  # noqa: RUF012
+    """For a number that changes slowly: the spread of its steps, in widths of a level."""
     final: dict[int, tuple[int, ...]] = {}  # noqa: RUF012
     """For a field, the levels that only a last row has, such as a death."""
     listed: str | None = None
     """A column whose values seldom recur in a sequence, as in a list of diagnoses."""
+
+    def endings(self, schema: Schema) -> list[tuple[int, int, np.ndarray]]:
+        """For each field with final levels: it, the variable that marks a last row, and what may occur together."""
+        found = []
+        for place, levels in self.final.items():
+            mask = np.ones((schema.fields[place].view.size, 2), dtype=np.float32)
+            mask[list(levels), 0] = 0
+            found.append((place, len(schema.fields) + 1, mask))
+        return found
 
 
 class History(Record):

@@ -18,7 +18,7 @@ _STRAY_TAIL = 0.003
 
 def _range(field: Field) -> np.ndarray:
     """The first and the last tick at which a sequence may be placed."""
-    density = Density(field.edges, field.interval_mass)
+    density = Density(field.edges, field.interval_mass + 1e-12)
     return density.quantiles(np.array([_STRAY_TAIL, 1 - _STRAY_TAIL])) - 1
 
 
@@ -48,6 +48,7 @@ class Sequences(Surroundings):
     def decode(self, levels: np.ndarray, rng: np.random.Generator) -> tuple[dict[str, Cells], np.ndarray]:
         """The columns, and which rows could not be given a time within their parent's limits."""
         self._copies = self._rows_to_copy(levels, rng)
+        self._wandering = {name: self._wander(levels, name, rng) for name in self._history.habits.drifts}
         self._birthdays = rng.random(len(self._parents))[self._first]
         seed, late = rng.integers(2**63), np.zeros(len(self._parents), dtype=bool)
         if clock := self._history.clock:
@@ -72,6 +73,10 @@ class Sequences(Surroundings):
 
     def revise(self, column: Column, cells: Cells) -> Cells:
         habits, clock, name = self._history.habits, self._history.clock, column.parent or column.name
+        if name in self._wandering and cells.numbers is not None:
+            # Rows of one level swap their cells, which leaves the column's distribution as it was.
+            levels, places = self._wandering[name]
+            cells = cells.take(np.lexsort((cells.numbers, levels))[np.argsort(np.lexsort((places, levels)))])
         if name in self._copies:
             cells = cells.take(self._copies[name])
         if (numbers := cells.numbers) is None:
@@ -129,6 +134,14 @@ class Sequences(Surroundings):
             copies[name] = np.maximum.accumulate(np.where(same, 0, rows))
         return copies
 
+    def _wander(self, levels: np.ndarray, name: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's level, and its place within that: a random walk between walls, for as long as the level lasts."""
+        own = levels[self._decoder.columns[name].fields[0]]
+        stays = (own == np.roll(own, 1)) & (self._position > 0)
+        starts = np.maximum.accumulate(np.where(stays, 0, np.arange(len(own))))
+        walk = np.cumsum(rng.normal(0, self._history.habits.drifts[name], len(own)))
+        return own, np.abs((rng.random(len(own))[starts] + walk - walk[starts] + 1) % 2 - 1)
+
     def _running(self, values: np.ndarray) -> np.ndarray:
         """Sums within each sequence, without its first row's value."""
         sums = np.cumsum(values)
@@ -150,22 +163,32 @@ class Sequences(Surroundings):
             slack = (step - source.step) * end
             return np.asarray(np.floor((self._limit(other) + slack) / source.step + 1e-6))
 
-        lengths = np.nan_to_num(ticks(clock.end) - ticks(clock.column)).clip(0)
-        gaps, stays = self._running(np.nan_to_num(ticks(GAP))), self._running(np.roll(lengths, 1) * clock.waits)
+        def span(name: str) -> np.ndarray:
+            place = self._decoder.schema.field_of(name)
+            return np.array([0, np.inf]) if place is None else _range(self._decoder.schema.fields[place])
+
+        # Shrinking takes nothing from the shortest gap or from stays, so regular visits stay regular.
+        lengths, least = np.nan_to_num(ticks(clock.end) - ticks(clock.column)).clip(0), span(GAP)[0]
+        steps = np.nan_to_num(ticks(GAP))
+        gaps = self._running((steps - least).clip(0))
+        stays = self._running(np.minimum(steps, least) + np.roll(lengths, 1) * clock.waits)
         base = 0 if source.since is None else limit(source.since)
         earliest = np.fmax.reduce([np.full(rows, -np.inf), *(limit(other) for other in clock.earliest)])
         latest = np.fmin.reduce([np.full(rows, np.inf), *(limit(other, end=True) for other in clock.latest)])
-        first, last = _range(field)
+        has_start = self._decoder.schema.field_of(START) is not None
+        (first, last_start), last = span(START if has_start else clock.column), span(clock.column)[1]
         # A sequence that ends in a death ends on the day of that death.
         deaths = [limit(other, end=True) for other in clock.latest if names.tells_of_death(other.column)]
         died = died & np.isfinite(np.fmin.reduce([np.full(rows, np.inf), *deaths]))
         high = np.fmax(np.fmin(np.where(died, np.inf, base + last), latest - lengths[self._last]), earliest)
-        low = np.fmax(np.fmin(base + first, high - stays[self._last]), earliest)
+        forced = np.fmin(np.where(died, high, np.inf), latest - lengths[self._last]) - stays[self._last]
+        low = np.fmax(np.fmin(base + first, forced), earliest)
         room, lots = (high - low - stays[self._last]).clip(0), rng.random((2, rows))[:, self._first]
         shrunk = room * (_LEAST_FILL + (1 - _LEAST_FILL) * lots[0]) / np.maximum(gaps[self._last], 1)
         gaps = np.where(gaps[self._last] > room, np.floor(gaps * shrunk), gaps)
         start, spare = ticks(START)[self._first], room - gaps[self._last]
-        start = np.where((start >= low) & (start <= low + spare), start, low + np.floor(lots[1] * (spare + 1)))
+        moved = low + np.floor(lots[1] * (np.fmin(spare, (base + last_start - low).clip(0)) + 1))
+        start = np.where((start >= low) & (start <= low + spare), start, moved)
         times = np.where(died, low + spare, start) + gaps + stays
         in_units = times / 10.0**column.decimals if column.kind == "number" else times * source.step
         return in_units, times + lengths * clock.waits > latest
