@@ -13,6 +13,7 @@ from synthehr.files import PathLike
 from synthehr.models.chain import Chain, Listing
 from synthehr.models.mixture import Ending, Head, Mixture
 from synthehr.privacy.certificate import Certificate
+from synthehr.privacy.views import PARENT
 from synthehr.schema.fields import Column, Schema
 from synthehr.schema.history import History, place_views
 from synthehr.sensitivity.policy import Policy
@@ -42,15 +43,19 @@ class TableModel(Record):
         """How much a patient counted, for people."""
         if self.history is None:
             return "one row of each patient"
-        return f"all rows of each patient, together counting for at most {self.history.cap}"
+        return f"all rows of each patient, with a cap of {self.history.cap}"
 
     def describe(self, column: Column) -> str:
         text = self.layout.describe(column)
         if self.history is None:
             return text
         habits, clock = self.history.habits, self.history.clock
+        if clock is not None and column.name == clock.column:
+            text += ", orders the rows" + ", with no overlap" * clock.waits
+            for word, limits in (("before", clock.earliest), ("after", clock.latest)):
+                named = [repr(source.column.replace(PARENT, "")) for source in limits]
+                text += f", never {word} {' or '.join(named)}" if named else ""
         notes = {
-            "orders the rows": clock is not None and column.name == clock.column,
             "constant in a history": column.name in habits.constant,
             "never falls": column.name in habits.rising,
             "counts the rows": column.name in habits.counting,

@@ -90,7 +90,7 @@ class Synthesizer:
 
         def fit_with(tables: Mapping[str, Table] | Roles, open_cohort: Callable[..., Cohort]) -> Fitted:
             roles = tables if isinstance(tables, Roles) else resolve_roles(tables, self.schema, self.options.patient_id)
-            reserve = functools.partial(self.reserve, roles.extract.labels, self.options.epsilon)
+            reserve = functools.partial(self.reserve, roles.extract.first_columns, self.options.epsilon)
             opened: list[Cohort] = []
 
             def open_and_keep(*arguments: object) -> Cohort:

@@ -170,10 +170,11 @@ def test_a_folder_is_written_whole_and_never_over_tables_that_are_not_ours(linke
     written = linked.write(tmp_path / "out", 20, format="parquet")
     assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {f"{name}.parquet" for name in written}
     assert len(pd.read_parquet(tmp_path / "out" / "labs.parquet")) == written["labs"]
-    (tmp_path / "patients.csv").write_text("real")
-    with pytest.raises(SynthehrError, match="not a table that synthehr wrote"):
-        linked.write(tmp_path, 5)
-    assert (tmp_path / "patients.csv").read_text() == "real"
+    for path in (tmp_path / "patients.csv", tmp_path / "out" / "labs.parquet"):
+        path.write_text("real")
+        with pytest.raises(SynthehrError, match="not a table that synthehr wrote"):
+            linked.write(path.parent, 5)
+        assert path.read_text() == "real"
     with pytest.raises(SynthehrError, match="name a folder"):
         linked.write(tmp_path / "one.csv")
 

@@ -55,10 +55,6 @@ LAYOUTS = {
         {"encounters": "encounter_id patient_id pid", "procedures": "encounter_id pid"},
         {"encounters": ("patient_id", None), "procedures": (None, "encounters")},
     ),
-    "a record number that nothing matches": (
-        {"patients": "id", "visits": "patient_id", "labs": "mrn"},
-        {"patients": ("id", None), "visits": ("patient_id", None)},
-    ),
     "eICU": (
         {"patient": "patientunitstayid uniquepid", "diagnosis": "diagnosisid patientunitstayid"},
         {"patient": ("uniquepid", None), "diagnosis": (None, "patient")},
@@ -118,6 +114,7 @@ def test_links_from_sdv_metadata():
     ("layout", "schema", "message"),
     [
         (OPAQUE, None, "--patient-id"),
+        ({"patients": "id", "visits": "patient_id", "labs": "mrn"}, None, "nothing links it"),
         ({"visits": "id ward", "labs": "visit_id"}, None, "--patient-id"),
         ({"a": "id chart_no", "b": "id x"}, None, "--patient-id"),
         (
@@ -211,3 +208,10 @@ def test_an_id_of_visits_is_not_taken_for_the_patient_key_because_it_repeats(fol
     table = pd.DataFrame({"id": visit, "holder": 10**8 + visit // 5, "ward": "a"})
     with pytest.raises(SynthehrError, match="'holder' repeats"):
         Synthesizer(epsilon=6).fit({"rows": table} if folder else table)
+
+
+@pytest.mark.parametrize("name", ["one shared id", "an id in every table", "MIMIC", "OMOP"])
+def test_declaring_one_table_s_patient_key_keeps_the_other_links(name):
+    layout, expected = LAYOUTS[name]
+    table, (key, _) = next(iter(expected.items()))
+    assert links(layout, {"tables": {table: {"patient_id": key}}}) == expected

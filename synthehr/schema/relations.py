@@ -65,6 +65,11 @@ class _Links:
             require_column(patient_id, everything, "patient key")
         elif not self.patients:
             patient_id = self._likeliest_patient_key(everything)
+        else:
+            # The other tables are linked by the declared key's name, or by referring to it.
+            patient_id = next(
+                (c for table, c in self.patients.items() if not _is_bare(c) or table not in self.keys), None
+            )
         for table in self.columns if patient_id else ():
             column = self.twin(table, patient_id or "") or ""
             # Beside a foreign key, or in a lookup table, a bare `id` only numbers the rows.
@@ -191,7 +196,10 @@ class _Links:
             if foreign_key is not None or table in self.patients:
                 ancestors[table] = [] if foreign_key is None else [linked[foreign_key], *ancestors[linked[foreign_key]]]
                 found[table] = self._relation(table, foreign_key)
-        return sorted(found.values(), key=lambda relation: (len(ancestors[relation.name]), not relation.lists_patients))
+        return sorted(
+            found.values(),
+            key=lambda relation: (len(ancestors[relation.name]), not relation.lists_patients, relation.name),
+        )
 
     def _relation(self, table: str, foreign_key: str | None) -> Relation:
         patient = self.patients.get(table)
@@ -218,6 +226,12 @@ def relate(tables: Mapping[str, Table], declared: Declared, patient_id: str | No
     links.link_lookups()
     relations = links.relations()
     linked = {relation.name: tables[relation.name] for relation in relations}
+    for name in (name for name in links.private if name not in linked):
+        if column := names.patient_key(tables[name].names, surely=True):
+            raise SynthehrError(
+                f"The table {name!r} has {column!r}, but nothing links it to the other tables' patients. In a schema "
+                "file, give its `patient_id` or its `references`; or take it out of the folder."
+            )
     shown = {name: links.shown(name) for name in tables if name not in links.private}
     public = {name: tables[name].select(columns) for name, columns in shown.items() if columns}
     keys = {name: links.keys[name] for name, table in public.items() if links.keys.get(name) in table.names}

@@ -11,6 +11,7 @@ from synthehr.schema.decoding import QUANTITIES, Cells
 from synthehr.schema.fields import Column, Schema
 
 # With more decimals than this a column was never rounded, and trailing zeros would only mislead.
+# They would in a column of several tests too, where each test has its own precision.
 _FIXED_DECIMALS = 6
 
 
@@ -44,7 +45,7 @@ def _spelled(schema: Schema, column: Column, cells: Cells, typed: bool) -> pa.Ar
         text = dates.spell(distinct.dictionary.to_numpy(), column.layout)
     else:
         before, after = column.layout.split("{}")
-        fixed = column.decimals <= _FIXED_DECIMALS
+        fixed = column.decimals <= _FIXED_DECIMALS and not column.parts
         digits = distinct.dictionary.cast(pa.decimal128(38, column.decimals)) if fixed else distinct.dictionary
         text = pc.binary_join_element_wise(before, digits.cast(pa.string()), after, "")
     return pc.coalesce(text.take(distinct.indices), words.take(cells.index))

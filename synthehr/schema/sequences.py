@@ -185,10 +185,12 @@ class Sequences(Surroundings):
         low = np.fmax(np.fmin(base + first, forced), earliest)
         room, lots = (high - low - stays[self._last]).clip(0), rng.random((2, rows))[:, self._first]
         shrunk = room * (_LEAST_FILL + (1 - _LEAST_FILL) * lots[0]) / np.maximum(gaps[self._last], 1)
-        gaps = np.where(gaps[self._last] > room, np.floor(gaps * shrunk), gaps)
+        gaps = np.where(gaps[self._last] > room, np.rint(gaps * shrunk), gaps)
         start, spare = ticks(START)[self._first], room - gaps[self._last]
-        moved = low + np.floor(lots[1] * (np.fmin(spare, (base + last_start - low).clip(0)) + 1))
-        start = np.where((start >= low) & (start <= low + spare), start, moved)
+        # A sequence that runs over its end moves back little further than it must, so the calendar keeps its shape.
+        latest_start = low + np.fmin(spare, (base + last_start - low).clip(0))
+        reach = np.where(start > latest_start, np.fmin(gaps[self._last] // 2, latest_start - low), latest_start - low)
+        start = np.where((start >= low) & (start <= low + spare), start, latest_start - np.floor(lots[1] * (reach + 1)))
         times = np.where(died, low + spare, start) + gaps + stays
         in_units = times / 10.0**column.decimals if column.kind == "number" else times * source.step
         return in_units, times + lengths * clock.waits > latest

@@ -73,8 +73,9 @@ class Extract:
         return self.relations[0].patient
 
     @property
-    def labels(self) -> list[str]:
-        return [relation.label(name) for relation in self.relations for name in self.tables[relation.name].names]
+    def first_columns(self) -> tuple[str, ...]:
+        """Those of the first table, which lists the patients if any does. They stay as other tables come and go."""
+        return self.tables[self.relations[0].name].names
 
     def ancestors(self, relation: Relation) -> list[str]:
         """The tables above this one, nearest first."""

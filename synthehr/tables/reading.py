@@ -46,7 +46,7 @@ def load_table(source: TableSource) -> Table:
 
 def _read_file(path: Path) -> Table:
     if not path.is_file():
-        raise SynthehrError("it is a folder, not a file" if path.is_dir() else "there is no such file")
+        raise SynthehrError("it is a folder, not a file" if path.is_dir() else "there is no such file or folder")
     if path.suffix.lower() in (".parquet", ".pq"):
         import pyarrow.parquet
 

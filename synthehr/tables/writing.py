@@ -1,5 +1,6 @@
 """Tables out, a block at a time, as CSV, TSV or Parquet."""
 
+import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -67,14 +68,20 @@ def _writer(path: Path, layout: pa.Schema, delimiter: str | None) -> Iterator[Ca
 def check_folder(folder: PathLike) -> list[Path]:
     """Refuse a folder with tables that synthehr did not write, which may be real. Returns those that it did."""
     folder = Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise SynthehrError(f"{folder} is a file; name a folder for the tables.")
     check_output(folder / _MARKER)
-    if not folder.is_dir():
-        return []
     written = (folder / _MARKER).read_text(encoding="utf-8").splitlines() if (folder / _MARKER).exists() else []
-    tables = list(table_files(folder).values())
-    if others := [path for path in tables if path.name not in written]:
-        raise SynthehrError(f"{others[0]} is not a table that synthehr wrote; choose a new or empty folder.")
+    tables = list(table_files(folder).values()) if folder.exists() else []
+    for path in tables:
+        if not written or _fingerprint(path) not in written:
+            raise SynthehrError(f"{path} is not a table that synthehr wrote; choose a new or empty folder.")
     return tables
+
+
+def _fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.name}"
 
 
 def write_folder(folder: PathLike, names: Iterable[str], ending: str, blocks: Iterable[Mapping[str, pa.Table]]) -> None:
@@ -84,7 +91,7 @@ def write_folder(folder: PathLike, names: Iterable[str], ending: str, blocks: It
     write_tables(paths, blocks)
     for path in set(earlier) - set(paths.values()):
         path.unlink()
-    write_text(Path(folder) / _MARKER, "".join(f"{path.name}\n" for path in paths.values()))
+    write_text(Path(folder) / _MARKER, "".join(f"{_fingerprint(path)}\n" for path in paths.values()))
 
 
 def _lines(columns: list[pa.Array], delimiter: str) -> pa.Buffer:
