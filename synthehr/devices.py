@@ -1,6 +1,7 @@
 """Choosing where to train, and running a training step there without launch overhead."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -8,6 +9,9 @@ from synthehr.errors import SynthehrError
 
 # CUDA libraries allocate their workspaces on first use, which a graph must not record.
 _WARM_UP_CALLS = 2
+
+# Below this many levels, a second thread does not shorten a step.
+_LEVELS_FOR_A_THREAD = 200
 
 
 def resolve_device(name: str) -> torch.device:
@@ -19,6 +23,17 @@ def resolve_device(name: str) -> torch.device:
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy to the device without waiting for the work that is queued there."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+@contextmanager
+def few_threads(levels: int) -> Iterator[None]:
+    """Use no more threads than a model of this size keeps busy. Spare ones spin, and stall a shared machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, levels // _LEVELS_FOR_A_THREAD + 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Replayed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from synthehr.devices import few_threads
 from synthehr.modelfile import TableModel
 from synthehr.models import dpctgan, dpgan, independent
 from synthehr.models.chain import Chain
@@ -127,7 +128,8 @@ def train(
         model = dpctgan if len(schema.fields) > 1 and model is not independent else independent
         return schema, model.train(gate, domain, job.stream, survey.left, replace(job.recipe, steps=0), job.progress)
     cost = survey.left - reserved - min(survey.whole(LINKS_SHARE), (survey.left - reserved) / 2)
-    mixture = model.train(gate, domain, job.stream, cost, job.recipe, job.progress)
+    with few_threads(int(domain.starts[-1])):
+        mixture = model.train(gate, domain, job.stream, cost, job.recipe, job.progress)
     links = discover_links(gate, survey.left - reserved, schema, mixture.pair, domain.total, unruled)
     return schema.model_copy(update={"links": links}), mixture
 
