@@ -249,3 +249,10 @@ def test_coded_tests_keep_their_shares_their_units_and_their_words():
     assert by_test["7"]["value"].isin(["NEG", "POS"]).mean() > 0.99
     assert pd.to_numeric(by_test["50983"]["value"], errors="coerce").between(90, 210).mean() > 0.98
     assert (by_test["50912"]["unit"] == "mg/dL").mean() > 0.98
+
+
+def test_declared_limits_hold_for_moved_sequences(quick, real):
+    schema = {"order_by": "admitted", "columns": {"admitted": {"min": "2021-01-01", "max": "2024-12-31"}}}
+    drawn = Synthesizer(epsilon=3, schema=schema).fit(real["encounters"]).sample()
+    assert drawn["admitted"].between("2021-01-01", "2024-12-31").all()
+    assert len(drawn) == pytest.approx(len(real["encounters"]), rel=0.1)

@@ -29,7 +29,8 @@ _TRANSITIONS_SHARE, _BESIDE_A_LIST, _LIST_SHARE = 0.25, 0.12, 0.43
 _ENDINGS_SHARE = 0.2
 # Each inherited variable costs as much time and budget as a column. One that hardly varies tells nothing.
 _MOST_INHERITED, _STILL = 20, 0.98
-_PILOT_PARENTS, _LIST_ROWS, _RANKED_ROWS = 500, 20_000, 40_000
+# Sizes of simulations. Their own noise is then below that of the counts, and each takes well under a second.
+_PILOT_PARENTS, _SUCCESSIONS, _LIST_ROWS, _SIMULATED_ROWS = 500, 3_000, 20_000, 40_000
 
 
 def learn_history(survey: Survey, job: Job, sigma: float, parent: Learned, count: str) -> Learned:
@@ -63,20 +64,20 @@ def learn_history(survey: Survey, job: Job, sigma: float, parent: Learned, count
     free = [place for place in range(len(schema.fields)) if place not in others]
     rng = np.random.default_rng(job.stream.initial_seed())
     endings = _ENDINGS_SHARE * transitions * bool(final)
-    chain, same = fit_chain(
-        survey.gate, domain, mixture, steady, free, found.endings(schema), survey.left - lists - endings, rng
-    )
+    history = History(cap=job.focus.cap, count=count, inherited=inherited, clock=clock, habits=found)
+    successions, cost = _successions(history, parent, rng), survey.left - lists - endings
+    chain, same = fit_chain(survey.gate, domain, mixture, steady, free, successions, found.endings(schema), cost, rng)
     handed_down = zip(chain.givens[2:], inherited, strict=True)
     dead = {place: parent.deaths[own] for place, own in handed_down if own in parent.deaths} | habits.deaths(schema)
     dead |= {place: np.isin(np.arange(domain.sizes[place]), levels) for place, levels in final.items()}
     chain = fit_endings(survey.gate, chain, list(final), dead, steady, endings, rng)
     found = found.model_copy(update={"listed": listed, **habits.within_levels(schema, moves, pairs, same)})
-    history = History(cap=job.focus.cap, count=count, inherited=inherited, clock=clock, habits=found)
+    history = history.model_copy(update={"habits": found})
 
     if (variable := schema.field_of(listed)) is not None:
         chain = _with_listing(survey, chain, history, parent, variable, recurrence, rng)
     if any(column.parts for column in schema.columns):
-        schema = with_drawn_ranks(schema, chain.draw(*_simulate(history, parent, _RANKED_ROWS, rng)[:2], rng))
+        schema = with_drawn_ranks(schema, chain.draw(*_simulate(history, parent, _SIMULATED_ROWS, rng)[:2], rng))
     times = times_for_children(schema, (clock.column, clock.end) if clock else (), parent.times)
     return Learned(job.manifest(schema).model_copy(update={"history": history}), chain, domain, times, dead)
 
@@ -132,6 +133,15 @@ def _simulate(
     parents = int(rows / max(each, 1)) + 1
     _, position, given = lay_out(history, layout, mixture.draw(parents, rng), rng)
     return given, position, parent.domain.total / parents
+
+
+def _successions(history: History, parent: Learned, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The given levels of some rows and of the rows after them, as frequent as the cap makes the real ones."""
+    given, position, _ = _simulate(history, parent, _SIMULATED_ROWS, rng)
+    sequence = np.cumsum(position == 0) - 1
+    counted = rng.random(len(position)) * np.bincount(sequence)[sequence] < history.cap
+    later = np.flatnonzero((position > 0) & counted)[:_SUCCESSIONS]
+    return given[:, later - 1], given[:, later]
 
 
 def _with_listing(

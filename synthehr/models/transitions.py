@@ -20,10 +20,14 @@ _FULL_TABLE = 7
 _STEP_SIZES = (1, 2, 3, 5)
 # The prior's standard deviations, in log odds: of a kind of step, and of one cell beyond its kind.
 _KIND_SPREAD, _CELL_SPREAD = 4.0, 1.5
-_ROWS, _ITERATIONS = 3_000, 40
+# Noisy transitions never quite agree with the frequencies, and what is left of that would add up along a
+# sequence. So the last iterations hold the frequencies alone.
+_ITERATIONS, _SETTLING = 44, 16
 # All variables move at once, so steps are short. Columns that say the same thing overshoot together even so,
 # and a step that turns back on the one before shortens the next.
 _DAMPING, _SHRINK, _GROW = 0.6, 0.6, 1.15
+# A persistent variable's frequencies answer weakly to its factors, so their steps may grow this long.
+_LONGEST_STEP = 3.0
 # A variable that nearly always has one level repeats without any help.
 _STILL = 0.998
 
@@ -47,11 +51,12 @@ def _question(place: int, variable: Variable) -> PairTable:
 class _Logs:
     """Log-factors, each with a step size of its own."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, most: float = _DAMPING) -> None:
+        self._most = most
         self.values, self._last, self._rates = np.zeros(size), np.zeros(size), np.full(size, _DAMPING)
 
     def move(self, step: np.ndarray) -> None:
-        self._rates = np.minimum(self._rates * np.where(step * self._last < 0, _SHRINK, _GROW), _DAMPING)
+        self._rates = np.minimum(self._rates * np.where(step * self._last < 0, _SHRINK, _GROW), self._most)
         self.values, self._last = self.values + self._rates * step, step
 
 
@@ -63,21 +68,23 @@ class _Leaning:
         self._kind_of = np.zeros(question.size, dtype=int)
         self._kind_of[question.cells] = _kinds(variable)
         self._kinds, self._cells = _Logs(self._kind_of.max() + 1), _Logs(question.size)
-        self._margins = _Logs(variable.size)
+        self._margins = _Logs(variable.size, _LONGEST_STEP)
 
     def factors(self) -> np.ndarray:
         logs = (self._kinds.values[self._kind_of] + self._cells.values)[self._question.cells] + self._margins.values
         return np.asarray(np.exp(logs - logs.max(axis=1, keepdims=True)), dtype=np.float32)
 
-    def update(self, table: np.ndarray, margin: np.ndarray) -> None:
+    def hold_margin(self, table: np.ndarray, margin: np.ndarray) -> None:
         """`table` is what the factors now give, and `margin` the levels' shares without them."""
+        self._margins.move(_log_ratio(margin * table.sum(), table.sum(axis=0)))
+
+    def follow_counts(self, table: np.ndarray) -> None:
         made, seen, variance = self._question.gather(table) * self._pairs, self._answer.values, self._answer.sigma**2
         made_sum, seen_sum, count = (np.bincount(self._kind_of, values) for values in (made, seen, None))
         kind_step = newton_step(self._kinds.values, made_sum, seen_sum, variance * np.maximum(count, 1), _KIND_SPREAD)
         made = made * np.exp(kind_step)[self._kind_of]
         self._kinds.move(kind_step)
         self._cells.move(newton_step(self._cells.values, made, seen, variance, _CELL_SPREAD))
-        self._margins.move(_log_ratio(margin, table.sum(axis=0)))
 
 
 def newton_step(
@@ -104,6 +111,7 @@ def fit_chain(
     mixture: Mixture,
     constant: Sequence[int],
     free: Sequence[int],
+    successions: tuple[np.ndarray, np.ndarray],
     allowed: Allowed,
     cost: float,
     rng: np.random.Generator,
@@ -111,7 +119,7 @@ def fit_chain(
     """The chain, and for each variable that leans, the share of rows with the level of the row before.
 
     `constant` variables never change. Those of `free` are measured. The first two given variables must be a
-    row's position and whether it is last.
+    row's position and whether it is last. `successions` are the given levels of some rows, and of those that follow.
     """
     position = len(domain.sizes) - domain.given
     free = [place for place in free if domain.variables[place].shares.max() < _STILL]
@@ -125,18 +133,16 @@ def fit_chain(
     fits = {p: _Leaning(domain.variables[p], q, a, pairs) for p, q, a in zip(free, questions, answers, strict=True)}
     fixed = {place: np.eye(domain.sizes[place], dtype=np.float32) for place in constant}
     chain = Chain.alone(mixture, domain.given)
-    if not fits and not fixed:
+    earlier, given = successions
+    if not (fits or fixed) or not given.size:
         return chain, {}
 
-    given = mixture.given({position: np.arange(domain.sizes[position]) > 0}).draw(_ROWS, rng)[position:]
-    # The first positions have a level each; further on, the row before is mostly of the same level.
-    earlier = np.vstack([given[0] - (given[0] < 3), 0 * given[1], *given[2:]]).astype(np.int16)
     before = chain.step(earlier, None, rng, allowed)
     usage, earlier_usage = (_posterior(chain.logits(levels)).mean(axis=0) for levels in (given, earlier))
     previous = one_hot(before[free], domain.sizes[free].tolist()).T.tocsr() if free else None
     tables: dict[int, np.ndarray] = {}
     points = _Logs(len(usage))
-    for _ in range(_ITERATIONS):
+    for iteration in range(_ITERATIONS):
         chain = replace(chain, point_leanings=points.values.astype(np.float32))
         chain = replace(chain, leanings=dict(sorted((fixed | {p: fit.factors() for p, fit in fits.items()}).items())))
         posterior = _posterior(chain.logits(given, before))
@@ -146,6 +152,8 @@ def fit_chain(
             table = factors * ((visits / (factors @ block + TINY)) @ block.T).astype(float)
             # The drawn rows give each level's next levels; the levels' own shares are known exactly.
             tables[place] = table / (table.sum(axis=1, keepdims=True) + TINY) * (block @ earlier_usage)[:, None]
-            fit.update(tables[place], block @ usage * tables[place].sum())
+            fit.hold_margin(tables[place], block @ usage)
+            if iteration < _ITERATIONS - _SETTLING:
+                fit.follow_counts(tables[place])
         points.move(_log_ratio(usage, posterior.mean(axis=0)))
     return chain, {place: float(np.trace(table)) for place, table in tables.items()}

@@ -8,10 +8,9 @@ from synthehr.schema.decoding import Cells, Decoder, Surroundings
 from synthehr.schema.density import Density
 from synthehr.schema.fields import Column, Field
 from synthehr.schema.history import Clock, History
+from synthehr.schema.timeline import Timeline, Window
 
 _YEAR = 365.25 * dates.DAY
-# A sequence that is longer than its limits allow is shrunk to between this share of them and all of them.
-_LEAST_FILL = 0.8
 # The far tails of the times may be noise, and sequences would spread into them.
 _STRAY_TAIL = 0.003
 
@@ -142,55 +141,43 @@ class Sequences(Surroundings):
         walk = np.cumsum(rng.normal(0, self._history.habits.drifts[name], len(own)))
         return own, np.abs((rng.random(len(own))[starts] + walk - walk[starts] + 1) % 2 - 1)
 
-    def _running(self, values: np.ndarray) -> np.ndarray:
-        """Sums within each sequence, without its first row's value."""
-        sums = np.cumsum(values)
-        return np.asarray(sums - sums[self._first])
-
     def _place(self, clock: Clock, died: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's time, and whether that is past a limit. A sequence that does not fit is moved, then shrunk."""
-        column = self._decoder.columns[clock.column]
-        field, rows = self._decoder.schema.fields[column.fields[0]], len(self._parents)
-        source = field.view.source
+        column, schema, rows = self._decoder.columns[clock.column], self._decoder.schema, len(self._parents)
+        source = schema.fields[column.fields[0]].view.source
 
-        def ticks(name: str | None) -> np.ndarray:
-            numbers = self._drawn[name].numbers if name else None
-            return np.full(rows, np.nan) if numbers is None else np.floor(numbers / source.step + 1e-6)
+        def ticks(numbers: np.ndarray | float | None) -> np.ndarray:
+            return np.broadcast_to(np.floor((np.nan if numbers is None else numbers) / source.step + 1e-6), rows)
 
-        def limit(other: Source, end: bool = False) -> np.ndarray:
+        def end_of(other: Source) -> np.ndarray:
             # A day without a time lasts until midnight.
-            step = max(other.step, source.step)
-            slack = (step - source.step) * end
-            return np.asarray(np.floor((self._limit(other) + slack) / source.step + 1e-6))
+            return ticks(self._limit(other) + max(other.step - source.step, 0))
 
-        def span(name: str) -> np.ndarray:
-            place = self._decoder.schema.field_of(name)
-            return np.array([0, np.inf]) if place is None else _range(self._decoder.schema.fields[place])
+        def span(name: str, otherwise: np.ndarray) -> np.ndarray:
+            return otherwise if (place := schema.field_of(name)) is None else _range(schema.fields[place])
 
-        # Shrinking takes nothing from the shortest gap or from stays, so regular visits stay regular.
-        lengths, least = np.nan_to_num(ticks(clock.end) - ticks(clock.column)).clip(0), span(GAP)[0]
-        steps = np.nan_to_num(ticks(GAP))
-        gaps = self._running((steps - least).clip(0))
-        stays = self._running(np.minimum(steps, least) + np.roll(lengths, 1) * clock.waits)
-        base = 0 if source.since is None else limit(source.since)
-        earliest = np.fmax.reduce([np.full(rows, -np.inf), *(limit(other) for other in clock.earliest)])
-        latest = np.fmin.reduce([np.full(rows, np.inf), *(limit(other, end=True) for other in clock.latest)])
-        has_start = self._decoder.schema.field_of(START) is not None
-        (first, last_start), last = span(START if has_start else clock.column), span(clock.column)[1]
-        # A sequence that ends in a death ends on the day of that death.
-        deaths = [limit(other, end=True) for other in clock.latest if names.tells_of_death(other.column)]
-        died = died & np.isfinite(np.fmin.reduce([np.full(rows, np.inf), *deaths]))
-        high = np.fmax(np.fmin(np.where(died, np.inf, base + last), latest - lengths[self._last]), earliest)
-        forced = np.fmin(np.where(died, high, np.inf), latest - lengths[self._last]) - stays[self._last]
-        low = np.fmax(np.fmin(base + first, forced), earliest)
-        room, lots = (high - low - stays[self._last]).clip(0), rng.random((2, rows))[:, self._first]
-        shrunk = room * (_LEAST_FILL + (1 - _LEAST_FILL) * lots[0]) / np.maximum(gaps[self._last], 1)
-        gaps = np.where(gaps[self._last] > room, np.rint(gaps * shrunk), gaps)
-        start, spare = ticks(START)[self._first], room - gaps[self._last]
-        # A sequence that runs over its end moves back little further than it must, so the calendar keeps its shape.
-        latest_start = low + np.fmin(spare, (base + last_start - low).clip(0))
-        reach = np.where(start > latest_start, np.fmin(gaps[self._last] // 2, latest_start - low), latest_start - low)
-        start = np.where((start >= low) & (start <= low + spare), start, latest_start - np.floor(lots[1] * (reach + 1)))
-        times = np.where(died, low + spare, start) + gaps + stays
-        in_units = times / 10.0**column.decimals if column.kind == "number" else times * source.step
-        return in_units, times + lengths * clock.waits > latest
+        own, nowhere = ticks(self._drawn[clock.column].numbers), np.full(rows, np.inf)
+        timeline = Timeline(
+            first=self._first,
+            last=self._last,
+            start=ticks(self._drawn[START].numbers),
+            gaps=np.nan_to_num(ticks(self._drawn[GAP].numbers)),
+            shortest_gap=span(GAP, np.zeros(1))[0],
+            lengths=np.nan_to_num(ticks(self._drawn[clock.end or clock.column].numbers) - own).clip(0),
+            waits=clock.waits,
+        )
+        base = 0 if source.since is None else np.nan_to_num(ticks(self._limit(source.since)))
+        times = _range(schema.fields[column.fields[0]])
+        first_start, last_start = span(START, times)
+        deaths = [end_of(other) for other in clock.latest if names.tells_of_death(other.column)]
+        window = Window(
+            first_start=base + first_start,
+            last_start=base + last_start,
+            last_time=base + times[1],
+            earliest=np.fmax.reduce(
+                [-nowhere, ticks(column.bounds[0]), *(ticks(self._limit(s)) for s in clock.earliest)]
+            ),
+            latest=np.fmin.reduce([nowhere, ticks(column.bounds[1]), *map(end_of, clock.latest)]),
+            ends_at_latest=died & np.isfinite(np.fmin.reduce([nowhere, *deaths])),
+        )
+        placed, late = timeline.place(window, rng)
+        return placed / 10.0**column.decimals if column.kind == "number" else placed * source.step, late
