@@ -231,3 +231,16 @@ def test_the_report_sees_histories_that_were_shuffled_apart():
         assert found[table][figure]["synthetic"] > 1.5 * found[table][figure]["holdout"]
     assert found["encounters"]["transitions"]["columns"]["insulin"]["same"]["real"] == pytest.approx(0.9, abs=0.03)
     assert found["encounters"]["orphans"]["synthetic"] == (fresh["encounters"]["patient_id"] == "stray").sum()
+
+
+def test_bounds_with_no_exact_number_are_classes():
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        stays = rng.integers(3, size=1500)
+        outcome = np.where(rng.random(1500) < 0.8, stays, rng.integers(3, size=1500))
+        return pd.DataFrame({"stays": stays, "readmitted": np.array(["NO", ">30", "<30"])[outcome]})
+
+    report = synthehr.evaluate(
+        real=table(0), holdout=table(1), synthetic=table(2), target="readmitted", models="logistic"
+    )
+    assert report["utility"]["auc_synthetic"] > 0.8

@@ -130,6 +130,8 @@ def settle_kind(draft: Draft) -> None:
     commonest = max(_IDENTIFIERS, key=lambda look: draft.looks[look])
     labels = draft.kind == "category" or names.holds_labels(draft.name)
     small = draft.mostly([Look.BINARY, Look.SMALL], 0.98)
+    # With bounds such as `<30` and `>30` and no exact number, the bounds are classes.
+    labels = labels or not draft.looks[[look for look in NUMBERS if look != Look.CENSORED]].any()
     if draft.mostly(list(_IDENTIFIERS), _IDENTIFIER_SHARE):
         draft.withhold(_IDENTIFIERS[commonest])
     elif draft.mostly([Look.DIAGNOSIS]):
