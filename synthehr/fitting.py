@@ -70,7 +70,7 @@ def fit_extract(
     census = Census(relations[0].name, {})
     if extract.patient_id is not None and not options.one_row:
         census = take_census(gate, relations, count, _COMFORTABLE * needed)
-    jobs = plan_jobs(roles, census, options, policy, device, progress)
+    jobs = plan_jobs(roles, census, options, scorers, policy, device, progress)
     gate.focus(jobs[0].focus)
     tiers = tier_sizes(gate, gate.left, count)
     _refuse_too_few(max(count / 2 * extract.alone, float(tiers.values.sum())), needed, budget)

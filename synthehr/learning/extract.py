@@ -1,7 +1,7 @@
 """The order in which an extract's tables are learned, and how they share the budget."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,10 +30,16 @@ _BARE_SHARE, _MOST_BARE_SHARE, _BARE_BOOST = 0.08, 0.25, 2.0
 
 
 def plan_jobs(
-    roles: Roles, census: Census, options: FitOptions, policy: Policy, device: torch.device, progress: Progress
+    roles: Roles,
+    census: Census,
+    options: FitOptions,
+    scorers: Mapping[str, Scorer],
+    policy: Policy,
+    device: torch.device,
+    progress: Progress,
 ) -> list[Job]:
     """The patients first, then each table after its parent."""
-    relations, top, scorers = roles.extract.relations, census.patient_table, roles.scorers(policy, options.target)
+    relations, top = roles.extract.relations, census.patient_table
     stream = torch.Generator(device).manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))
     # Where there is one table, every patient has a row in it.
     number = DeclaredColumn(kind="number", min=str(int(len(relations) == 1)), decimals=0)

@@ -22,7 +22,7 @@ from synthehr.progress import Progress
 
 # Three times as many points measured no better.
 _POINTS = 512
-# A linked table with at most this many levels does as well on half the points and two thirds of the steps.
+# A linked table with at most this many levels gets half the points and two thirds of the steps, to save time.
 _NARROW_LEVELS = 200
 # Conditioned points give rare levels capacity; any share from a quarter to 0.6 scores the same.
 _CONDITIONED_SHARE = 0.25

@@ -84,12 +84,12 @@ def patient_tiers(extract: Extract, owners: Mapping[str, Owners], scorers: Mappi
     return tiers[:NOBODY]
 
 
-def hold_out(extract: Extract, share: float = HOLDOUT_SHARE) -> tuple[Extract, Extract]:
+def hold_out(extract: Extract) -> tuple[Extract, Extract]:
     """Training rows and held-out rows, by an independent secret coin for each patient.
 
     Rows of nobody stay with the training rows, where the fit leaves them out and says so.
     """
     owners = link(extract)
-    held = np.append(SecretStream().uniform(head_count(owners)) <= share, False)
+    held = np.append(SecretStream().uniform(head_count(owners)) <= HOLDOUT_SHARE, False)
     kept = extract.filter({name: ~held[own.patients] for name, own in owners.items()})
     return kept, extract.filter({name: held[own.patients] for name, own in owners.items()})

@@ -45,11 +45,10 @@ def find_measurements(drafts: Sequence[Draft]) -> dict[str, str]:
 
 
 def split_by_test(survey: Survey, schema: Schema, draft: Draft, test: str, scorer: Scorer) -> Schema:
-    columns = {column.name: column for column in schema.columns}
-    column, tests = columns[draft.name], columns[columns[test].parent or test].fields
-    if not column.fields or not tests or schema.fields[column.fields[0]].view.source.since:
+    column, per = next(column for column in schema.columns if column.name == draft.name), schema.field_of(test)
+    if not column.fields or per is None or schema.fields[column.fields[0]].view.source.since:
         return schema
-    general, labels = schema.fields[column.fields[0]], schema.fields[tests[0]]
+    general, labels = schema.fields[column.fields[0]], schema.fields[per]
     mass = np.array(labels.mass)
     own = 1 + np.argsort(-mass[1 : 1 + len(labels.view.words)], kind="stable")[:_MOST_TESTS]
     own = own[mass[own] > 0]
@@ -62,9 +61,7 @@ def split_by_test(survey: Survey, schema: Schema, draft: Draft, test: str, score
     )
     parts = [_ranked(part or general) for part in _densities(survey, split, draft, general, scorer)]
     decimals = max(round(-np.log10(part.view.source.step)) for part in parts)
-    column = column.model_copy(
-        update={"per": tests[0], "groups": by.merged, "parts": tuple(parts), "decimals": decimals}
-    )
+    column = column.model_copy(update={"per": per, "groups": by.merged, "parts": tuple(parts), "decimals": decimals})
     ranks = Partition(source=general.view.source, cuts=tuple(range(1, RANKS)), merged=(0, *range(RANKS)))
     # Ranks are even by design, so they need no count; the wide sigma lets pair tables correct them for ties.
     even = (0, *[mass.sum() / RANKS] * RANKS)
