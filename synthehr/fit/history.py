@@ -31,8 +31,14 @@ _MOST_INHERITED, _STILL = 20, 0.98
 _PILOT_PARENTS, _SUCCESSIONS, _LIST_ROWS, _SIMULATED_ROWS = 500, 3_000, 20_000, 40_000
 
 
-def learn_history(analyst: Analyst, job: TablePlan, sigma: float, parent: Learned, count: str) -> Learned:
-    """`sigma` is that of the analyst's total, and `count` the parent's column with the number of these rows."""
+def learn_history(
+    analyst: Analyst, job: TablePlan, sigma: float, earlier: Sequence[Learned], above: int, count: str
+) -> Learned:
+    """`sigma` is that of the analyst's total.
+
+    `above` is the parent's place among the `earlier` tables, and `count` its column with the number of these rows.
+    """
+    parent = earlier[above]
     assert job.focus.cap is not None
     schema, clock = _discover(analyst, job, parent.times)
     inherited, positions = _inherited(parent, count), position_cuts(job.focus.cap)
@@ -94,7 +100,14 @@ def learn_history(analyst: Analyst, job: TablePlan, sigma: float, parent: Learne
     if schema.per_test:
         schema = with_drawn_ranks(schema, chain.draw(*_simulate(history, parent, _SIMULATED_ROWS, rng)[:2], rng))
     times = times_for_children(schema, (clock.column, clock.end) if clock else (), parent.times)
-    return Learned(job.manifest(schema).model_copy(update={"history": history}), chain, domain, times, dead, theirs)
+    return Learned(
+        job.manifest(schema).model_copy(update={"history": history, "parent": above}),
+        chain,
+        domain,
+        times,
+        dead,
+        theirs,
+    )
 
 
 def _discover(analyst: Analyst, job: TablePlan, times: Sequence[Source]) -> tuple[Schema, Clock | None]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -92,6 +91,6 @@ def learn_all(
         rows = tier_sizes(gate, gate.left * share, patients)
         parent = [other.focus.table for other in jobs].index(bounds.parent(job.relation))
         own = analyst(job, share, max(float(rows.values.sum()), rows.sigma))
-        found = learn_history(own, job, rows.sigma, learned[parent], rows_in(relations.index(job.relation)))
-        learned.append(replace(found, model=found.model.model_copy(update={"parent": parent})))
+        found = learn_history(own, job, rows.sigma, learned, parent, rows_in(relations.index(job.relation)))
+        learned.append(found)
     return learned

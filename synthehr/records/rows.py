@@ -62,7 +62,7 @@ class HistoryRows(PatientRows):
 
     def arrange(self, times: np.ndarray, clock: str | None) -> None:
         """Order each sequence by `times`, and equal times as in the file."""
-        order = np.lexsort((times, self.parents))
+        self.order = order = np.lexsort((times, self.parents))
         parents, places = self.parents[order], np.arange(len(order))
         position = places - np.searchsorted(parents, parents)
         self.previous, self._position, self._first, self._last = np.empty((4, len(order)), dtype=np.int64)

@@ -93,7 +93,7 @@ class Sampler:
             if model.history is None or model.parent is None:
                 decoded, broken = decoder.decode(rows.levels, self._rng), np.zeros(len(rows), dtype=bool)
             else:
-                around = Sequences(decoder, model.history, rows.parents, seen[model.parent])
+                around = Sequences(decoder, model.history, rows, seen[model.parent])
                 decoded, broken = around.decode(rows.levels, self._rng)
                 broken |= ~good[model.parent][rows.parents]
             broken |= decoder.breaks_a_rule(decoded)

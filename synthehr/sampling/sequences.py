@@ -8,6 +8,7 @@ from synthehr.columns.kind import Cells, Source, borrowed, quantity_kind
 from synthehr.columns.quantities import cycles
 from synthehr.records.views import GAP, PARENT, START
 from synthehr.sampling.decoding import Decoder, Surroundings
+from synthehr.sampling.drawing import Rows
 from synthehr.sampling.timeline import Timeline, Window
 from synthehr.schema.draws import quantiles
 from synthehr.schema.fields import Field
@@ -39,7 +40,8 @@ class Ancestry(Surroundings):
 class Sequences(Surroundings):
     """Rows that stand in order, with those of one parent together."""
 
-    def __init__(self, decoder: Decoder, history: History, parents: np.ndarray, above: Ancestry) -> None:
+    def __init__(self, decoder: Decoder, history: History, rows: Rows, above: Ancestry) -> None:
+        parents = rows.parents
         self._decoder, self._history, self._parents, self._above = decoder, history, parents, above
         self._first, self._last = np.searchsorted(parents, parents), np.searchsorted(parents, parents, "right") - 1
         self._times: np.ndarray | None = None

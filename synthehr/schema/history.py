@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from synthehr.columns.column import Column
 from synthehr.columns.kind import Source
 from synthehr.documents import Record
-from synthehr.records.views import LAST, POSITION, Partition
+from synthehr.records.views import LAST, PARENT, POSITION, Partition
 from synthehr.schema.draws import draw_bins, draw_ticks
 from synthehr.schema.fields import Schema
 
@@ -66,6 +67,23 @@ class History(Record):
     """Variables of the parent's model."""
     clock: Clock | None
     dynamics: Dynamics
+
+    def notes(self, column: Column) -> list[str]:
+        """How a column goes on from row to row, for people."""
+        dynamics, clock, found = self.dynamics, self.clock, []
+        if clock is not None and column.name == clock.column:
+            found += ["orders the rows", *["with no overlap"] * clock.waits]
+            for word, limits in (("before", clock.earliest), ("after", clock.latest)):
+                named = [repr(source.column.replace(PARENT, "")) for source in limits]
+                found += [f"never {word} {' or '.join(named)}"] * bool(named)
+        notes = {
+            "constant in a history": column.name in dynamics.constant,
+            "never falls": column.name in dynamics.rising,
+            "counts the rows": column.name in dynamics.counting,
+            "can end a history": bool(set(column.fields) & set(dynamics.final)),
+            "listed, with few repeats": column.name == dynamics.listed,
+        }
+        return found + [note for note, holds in notes.items() if holds]
 
 
 def position_cuts(cap: int) -> tuple[int, ...]:

@@ -8,7 +8,6 @@ from synthehr.css.policy import Policy
 from synthehr.css.scoring import Scorer
 from synthehr.documents import Record
 from synthehr.models.sequence.chain import Chain
-from synthehr.records.views import PARENT
 from synthehr.schema.fields import Schema
 from synthehr.schema.history import History
 from synthehr.spec.layout import Relation
@@ -38,23 +37,7 @@ class TableModel(Record):
         return f"all rows of each patient, with a cap of {self.history.cap}"
 
     def describe(self, column: Column) -> str:
-        text = self.layout.describe(column)
-        if self.history is None:
-            return text
-        dynamics, clock = self.history.dynamics, self.history.clock
-        if clock is not None and column.name == clock.column:
-            text += ", orders the rows" + ", with no overlap" * clock.waits
-            for word, limits in (("before", clock.earliest), ("after", clock.latest)):
-                named = [repr(source.column.replace(PARENT, "")) for source in limits]
-                text += f", never {word} {' or '.join(named)}" if named else ""
-        notes = {
-            "constant in a history": column.name in dynamics.constant,
-            "never falls": column.name in dynamics.rising,
-            "counts the rows": column.name in dynamics.counting,
-            "can end a history": bool(set(column.fields) & set(dynamics.final)),
-            "listed, with few repeats": column.name == dynamics.listed,
-        }
-        return ", ".join([text, *(note for note, holds in notes.items() if holds)])
+        return ", ".join([self.layout.describe(column), *(self.history.notes(column) if self.history else ())])
 
 
 class PublicTable(Record):

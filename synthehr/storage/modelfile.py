@@ -20,7 +20,7 @@ from synthehr.storage.archive import (
     write_archive,
 )
 from synthehr.storage.certificate import Certificate
-from synthehr.storage.format import StoredModel
+from synthehr.storage.format.model import StoredModel
 from synthehr.storage.migrations import migrate
 from synthehr.storage.model import Fitted, PublicTable, TableModel
 

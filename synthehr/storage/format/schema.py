@@ -1,8 +1,4 @@
-"""The types of `model.json`, at the current format version. Changing one takes a migration.
-
-They are kept apart from the types that the code works with, so that those can change freely. Their meaning is
-documented on their namesakes in `schema` and `columns`. A file may have been edited, so all are validated.
-"""
+"""A table's columns and fields."""
 
 from typing import Annotated, Literal, Self
 
@@ -17,8 +13,7 @@ from pydantic import (
 )
 
 from synthehr.columns.kind import kinds
-from synthehr.css.policy import Policy
-from synthehr.documents import Record, TableName
+from synthehr.documents import Record
 
 
 def _known(kind: str) -> str:
@@ -179,61 +174,3 @@ class StoredSchema(Record):
     per_test: dict[str, StoredPerTest]
     codes: tuple[StoredCodeSet, ...] = ()
     code_features: dict[Place, tuple[tuple[float, ...], ...]] = {}  # noqa: RUF012
-
-
-class StoredClock(Record):
-    column: str
-    end: str | None
-    waits: bool
-    earliest: tuple[StoredSource, ...]
-    latest: tuple[StoredSource, ...]
-
-
-class StoredDynamics(Record):
-    constant: tuple[str, ...]
-    rising: tuple[str, ...]
-    counting: tuple[str, ...]
-    repeats: dict[str, Share]
-    drifts: dict[str, float]
-    final: dict[int, tuple[Place, ...]]
-    listed: str | None
-
-
-class StoredHistory(Record):
-    cap: PositiveInt
-    position_cuts: tuple[PositiveInt, ...]
-    count: str
-    inherited: tuple[Place, ...]
-    clock: StoredClock | None
-    dynamics: StoredDynamics
-
-
-class StoredRelation(Record):
-    name: TableName
-    patient: str | None
-    key: str | None
-    foreign_key: str | None
-    references: dict[str, str]
-    loose: tuple[str, ...]
-    lists_patients: bool
-
-
-class StoredTable(Record):
-    layout: StoredSchema
-    scored: tuple[str, ...]
-    diagnoses: tuple[str, ...]
-    target: str | None
-    relation: StoredRelation | None
-    parent: Place | None
-    history: StoredHistory | None
-
-
-class StoredPublicTable(Record):
-    key: str | None
-    columns: dict[str, tuple[str, ...]]
-
-
-class StoredModel(Record):
-    policy: Policy
-    tables: tuple[StoredTable, ...] = Field(min_length=1)
-    public: dict[TableName, StoredPublicTable]

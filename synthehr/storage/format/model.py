@@ -1,0 +1,41 @@
+"""The tables, and how they are linked."""
+
+from pydantic import (
+    Field,
+)
+
+from synthehr.css.policy import Policy
+from synthehr.documents import Record, TableName
+from synthehr.storage.format.history import StoredHistory
+from synthehr.storage.format.schema import Place, StoredSchema
+
+
+class StoredRelation(Record):
+    name: TableName
+    patient: str | None
+    key: str | None
+    foreign_key: str | None
+    references: dict[str, str]
+    loose: tuple[str, ...]
+    lists_patients: bool
+
+
+class StoredTable(Record):
+    layout: StoredSchema
+    scored: tuple[str, ...]
+    diagnoses: tuple[str, ...]
+    target: str | None
+    relation: StoredRelation | None
+    parent: Place | None
+    history: StoredHistory | None
+
+
+class StoredPublicTable(Record):
+    key: str | None
+    columns: dict[str, tuple[str, ...]]
+
+
+class StoredModel(Record):
+    policy: Policy
+    tables: tuple[StoredTable, ...] = Field(min_length=1)
+    public: dict[TableName, StoredPublicTable]
