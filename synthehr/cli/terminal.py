@@ -124,7 +124,8 @@ def show_report(report: "Report") -> None:
         say(f"Membership attack: AUC {auc:.3f} (0.5 is chance)")
     if (utility := report["utility"])["auc_real"] is not None:
         say(
-            f"Predicting {utility['target']}: AUC {utility['auc_synthetic']:.3f} from synthetic rows, "
+            f"Predicting {utility['target']}{' with earlier history' * ('history' in utility)}: "
+            f"AUC {utility['auc_synthetic']:.3f} from synthetic rows, "
             f"{utility['auc_real']:.3f} from real"
         )
 

@@ -1,5 +1,6 @@
 """The tables of an evaluation with their links: each row's patient, its parent, and its parent's columns."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,10 @@ from synthehr.io.table import Table
 from synthehr.records.extract import Extract
 from synthehr.records.linking import link, patient_tiers
 from synthehr.records.patients import NOBODY
+from synthehr.spec.declared import Declared
 from synthehr.spec.layout import Relation
+
+_DUPLICATES = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +33,38 @@ class Member:
     patients: list[np.ndarray]
     """Numbered alike in all tables."""
     parents: list[np.ndarray]
+    """The parent's place in its table, or NOBODY. Where the parent is the patient, their number."""
     orphans: list[int]
-    order_by: str | None
+    declared: Declared
+    nested: bool = False
+    """Whether its parents are rows of a table below the patients."""
+
+    @functools.cached_property
+    def repeats(self) -> bool:
+        """Whether real patients have several rows, and not just a few duplicates."""
+        return bool((np.bincount(self.study.real.patients) > 1).mean() > _DUPLICATES)
+
+    def owners(self, side: int) -> np.ndarray:
+        """The patient of each row of the table itself, or NOBODY."""
+        return np.asarray(
+            np.append(self.patients[side], NOBODY)[self.places(side, np.arange(len(self.study.tables[side])))]
+        )
+
+    def places(self, side: int, sources: np.ndarray) -> np.ndarray:
+        """Where these rows of the table stand in the study; NOBODY for those that do not."""
+        return places_in(self.study.sides[side].source, sources)
+
+
+def places_in(distinct: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The place of each wanted number among distinct ones, or NOBODY."""
+    place = np.full(max(distinct.max(initial=0), wanted.max(initial=0)) + 2, NOBODY)
+    place[distinct] = np.arange(len(distinct))
+    return np.asarray(place[wanted])
+
+
+def everyone(members: Sequence[Member], side: int) -> np.ndarray:
+    """The patients who have a row in any table."""
+    return np.unique(np.concatenate([member.patients[side] for member in members]))
 
 
 def gather(
@@ -63,9 +97,7 @@ def gather(
         study = with_suspects(study, ALONE)
         patients = [rows.patients for rows in study.sides]
         orphans = [len(table) - len(rows) for table, rows in zip(study.tables, study.sides, strict=True)]
-        return [
-            Member(relation, study, len(study.features), patients, patients, orphans, roles.declared[ALONE].order_by)
-        ], {}
+        return [Member(relation, study, len(study.features), patients, patients, orphans, roles.declared[ALONE])], {}
     extracts = [replace(real, tables={name: tables[name] for name in real.tables}) for tables in sides]
     refuse_shared_patients(
         *([(e.tables[r.name], r.patient) for r in real.relations if r.patient] for e in extracts[:2])
@@ -77,7 +109,7 @@ def gather(
         patient_tiers(e, own, scorers if side < 2 else {})
         for side, (e, own) in enumerate(zip(extracts, owners, strict=True))
     ]
-    members: dict[str, Member] = {}
+    members: dict[str | None, Member] = {}
     missing = {}
     for relation in sorted(real.relations, key=lambda relation: relation.name != top):
         name, parent = relation.name, top if relation.parent is None else relation.parent
@@ -106,8 +138,9 @@ def gather(
             else [np.asarray(o[name].parents)[rows.source] for o, rows in zip(owners, study.sides, strict=True)]
         )
         orphans = [int((own.patients == NOBODY).sum()) for own in people]
-        member = Member(relation, study, len(study.features), patients, parents, orphans, roles.declared[name].order_by)
-        members[name] = _joined(member, members[parent], by_patient) if parent in members else member
+        declared = roles.declared[name]
+        member = Member(relation, study, len(study.features), patients, parents, orphans, declared, not by_patient)
+        members[name] = _joined(member, members[parent], members.get(top)) if parent in members else member
     if not members:
         raise SynthehrError(f"No table can be compared: in {relation.name!r}, {missing[relation.name]}.")
     return list(members.values()), missing
@@ -125,17 +158,21 @@ def _require_links(extract: Extract, side: str, tables: Mapping[str, Table]) -> 
                 raise SynthehrError(f"The {side} table {relation.name!r} lacks its key {column!r}.")
 
 
-def _joined(member: Member, parent: Member, by_patient: bool) -> Member:
+def _joined(member: Member, parent: Member, top: Member | None) -> Member:
+    """`top` is the table of patients. A row with no parent still has its patient's columns, which come last."""
     inherited = [
         replace(feature, name=parent.relation.label(feature.name)) if place < parent.own else feature
         for place, feature in enumerate(parent.study.features)
     ]
     sides: dict[str, Rows] = {}
     for place, (side, rows, above) in enumerate(zip(SIDES, member.study.sides, parent.study.sides, strict=True)):
-        names = parent.patients[place] if by_patient else above.source
-        row_of = np.zeros(names.max() + 1, dtype=np.int64)
-        row_of[names] = np.arange(len(names))
-        sides[side] = replace(rows, values=np.hstack([rows.values, above.values[row_of[member.parents[place]]]]))
+        found = places_in(above.source if member.nested else parent.patients[place], member.parents[place])
+        values, loose = above.values[found], found == NOBODY
+        values[loose] = np.nan
+        if top is not None and loose.any():
+            people = places_in(top.patients[place], member.patients[place][loose])
+            values[loose, values.shape[1] - top.own :] = top.study.sides[place].values[people]
+        sides[side] = replace(rows, values=np.hstack([rows.values, values]))
     study = member.study
     joined = replace(
         study,

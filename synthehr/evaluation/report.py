@@ -13,17 +13,25 @@ import numpy as np
 
 from synthehr.css.policy import Policy, load_policy
 from synthehr.errors import SynthehrError, suggestion
-from synthehr.evaluation.family import Member, gather
+from synthehr.evaluation.family import Member, everyone, gather
 from synthehr.evaluation.fidelity import marginals
 from synthehr.evaluation.fidelity.histories import Histories, has_histories, history_figures
 from synthehr.evaluation.figures import Absent, BySide, attempt, plain
-from synthehr.evaluation.fitness import conditions, sample
-from synthehr.evaluation.fitness.verdict import Fitness, find_flaws, judge_fitness, lost_table
+from synthehr.evaluation.fitness import conditions, links, sample
+from synthehr.evaluation.fitness.verdict import (
+    Fitness,
+    find_flaws,
+    history_flaws,
+    judge_fitness,
+    lost_histories,
+    lost_table,
+)
 from synthehr.evaluation.risk import targets, verdict
 from synthehr.evaluation.risk.assessment import Risks, default_roles, risk
-from synthehr.evaluation.risk.patients import attack_patients, everyone
+from synthehr.evaluation.risk.patients import attack_patients
 from synthehr.evaluation.study import SIDES, Study
-from synthehr.evaluation.utility import prediction
+from synthehr.evaluation.timelines import order, series
+from synthehr.evaluation.utility import history, prediction
 from synthehr.evaluation.utility.codes import from_codes
 from synthehr.evaluation.utility.learners import DEFAULT_LEARNERS, LEARNERS
 from synthehr.evaluation.words import MOST_ROWS, find_words
@@ -254,19 +262,28 @@ def assess(
             progress("Evaluating", 2 * done + 1, stages)
             words = vocabularies[name] = find_words(study, member.own)
             flaws[name] = find_flaws(study, member.own, words, next(iter(_in_view(member, aims)), None))
+            flaws[name] += lost_histories(member)
             sections[name] = TableResults(_sizes(study), risks, marginals.fidelity(study, words, rng))
         progress("Evaluating", stages - 2, stages)
         people = [len(everyone(members, side)) for side in range(len(SIDES))]
         histories = {m.relation.name: history_figures(m, members[0], people) for m in members if has_histories(m)}
         section = sections.pop(main.relation.name)
+        study, earlier = main.study, None
         if histories:
             whole, found, doubted = attack_patients(members, certificate, rng)
             section = replace(section, risk=replace(section.risk, patients=whole))
             findings, doubts = findings + found, doubts + doubted
+        if histories and (members[1:] or len(study.synthetic) > study.synthetic.people):
+            timelines = order.find_timelines(members, rng)
+            contents = [series.read_contents(own, vocabularies[own.name]) for own in timelines]
+            for name, flaw in history_flaws(contents, aims[0] if aims else None):
+                flaws[name].append(flaw)
+            if aims and aims[0][0] == main.relation.name:
+                study, earlier = history.with_history(contents, *aims[0])
         progress("Evaluating", stages - 1, stages)
-        usefulness = prediction.utility(main.study, aims[0][1] if aims else None, models, rng)
+        usefulness = prediction.utility(study, aims[0][1] if aims else None, models, rng)
         coded = attempt(lambda: from_codes(vocabularies[main.relation.name], usefulness.target))
-        usefulness = replace(usefulness, from_codes=None if isinstance(coded, Absent) else coded)
+        usefulness = replace(usefulness, from_codes=None if isinstance(coded, Absent) else coded, history=earlier)
     progress("Evaluating", stages, stages)
     result, reasons = verdict.judge(findings, doubts)
     patients = main.study.real.per_patient(main.study.real.people)
@@ -326,6 +343,12 @@ def _method(tests: int) -> Method:
             "real patients searched for rules and associations": sample.MOST_PATIENTS,
             "columns paired for fitness": conditions.MOST_COLUMNS,
             "codes of a column for fitness": conditions.MOST_CODES,
+            "patients whose histories are followed": order.MOST_PATIENTS,
+            "rows of their histories": order.MOST_ROWS,
+            "tests of a table": series.MOST_SERIES,
+            "codes of a table": series.MOST_CODES,
+            "tests and codes paired for fitness": links.MOST_SUMMARIES,
+            "summaries of a history to predict from": history.MOST_SUMMARIES,
             "patients to train on": prediction.TRAINING_PATIENTS,
             "patients to test on": prediction.TEST_PATIENTS,
             "patients attacked on each side": targets.MOST_TARGETS,

@@ -143,6 +143,11 @@ class Words:
         order = np.argsort(-counts, kind="stable")[:most]
         return order[counts[order] >= least]
 
+    def of_all_rows(self, study: Study) -> "Words":
+        """The same columns of the study that these rows were sampled from."""
+        whole = all(len(rows) == slots.shape[1] for rows, slots in zip(study.sides, self.slots, strict=True))
+        return self if whole else _read(study, self.places)
+
     def unlinked(self) -> "Words":
         """With each slot taken from another row. Rows are held shuffled, so this is what chance would give."""
         return replace(self, slots=[_rolled(slots) for slots in self.slots])

@@ -7,16 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from synthehr.cells import dates, names, numbers
-from synthehr.cells.formats import Format
-from synthehr.columns.column import ColumnSpec
-from synthehr.discovery.sequence.clock import clock_column, serial_order
+from synthehr.cells import dates
 from synthehr.evaluation.family import Member
 from synthehr.evaluation.fidelity.columns import Bars, total_variation
 from synthehr.evaluation.fidelity.marginals import cramer
 from synthehr.evaluation.figures import Absent, BySide, Controlled, Unavailable, attempt
 from synthehr.evaluation.study import SIDES
-from synthehr.spec.declared import DeclaredColumn
+from synthehr.evaluation.timelines.order import find_clock, serial_numbers
+from synthehr.evaluation.timelines.series import find_tests
 
 # Counts are compared one by one up to 16, and then in steps of about a quarter.
 _COUNT_CUTS = np.unique(np.r_[1:17, np.rint(16 * 1.25 ** np.arange(1, 30))]).astype(int)
@@ -140,21 +138,14 @@ def _rows_per_patient(member: Member, people: Sequence[int]) -> RowCounts:
 
 def _successions(member: Member) -> tuple[int | None, list[np.ndarray]]:
     """The feature that orders the rows, chosen as a fit would; and for each side, rows above those that follow."""
-    study, specs = member.study, []
-    for feature, values in zip(study.features[: member.own], study.real.values.T, strict=False):
-        specs.append(ColumnSpec(feature.name, DeclaredColumn(), feature.kind))
-        specs[-1].formats[Format.BINARY] = np.isfinite(values).sum()
-    timed = clock_column(specs, member.order_by if study.place(member.order_by or "") is not None else None)
-    clock = None if timed is None else study.place(timed.name)
-    serial = serial_order([*specs, *(ColumnSpec(name, DeclaredColumn(), "identifier") for name in study.identifiers)])
-    pairs = []
-    for rows, table, parents in zip(study.sides, study.tables, member.parents, strict=True):
-        times = np.zeros(len(rows)) if clock is None else rows.values[:, clock]
-        if clock is None and serial is not None and serial.column in table.names:
-            column = table.column(serial.column)
-            times = numbers.parse_numbers(column.values)[column.index[rows.source]]
-        order = np.lexsort((rows.source, times, parents))
-        pairs.append(np.array([order[:-1], order[1:]])[:, np.diff(parents[order]) == 0])
+    clock, pairs = find_clock(member), []
+    for side, (rows, patients, parents) in enumerate(
+        zip(member.study.sides, member.patients, member.parents, strict=True)
+    ):
+        times = serial_numbers(member, side) if clock is None else rows.values[:, clock]
+        order = np.lexsort((rows.source, np.zeros(len(rows)) if times is None else times, parents, patients))
+        together = (np.diff(parents[order]) == 0) & (np.diff(patients[order]) == 0)
+        pairs.append(np.array([order[:-1], order[1:]])[:, together])
     return clock, pairs
 
 
@@ -218,10 +209,9 @@ def _parent_child(member: Member) -> ParentChild:
 
 def _medians(member: Member) -> Medians:
     study, own = member.study, member.study.features[: member.own]
-    values, label = names.measurement([feature.name for feature in own]) or ([], "")
-    value = next((p for p, feature in enumerate(own) if feature.name in values and feature.type.numeric), None)
-    if value is None or (test := study.place(label)) is None:
+    if not (found := find_tests(member)):
         raise Unavailable("no column says what another one measures")
+    value, test = next(iter(found.items()))
     measured = [rows.values[:, [test, value]] for rows in study.sides]
     measured = [pairs[~np.isnan(pairs).any(axis=1)] for pairs in measured]
     tests, counts = np.unique(measured[0][:, 0], return_counts=True)

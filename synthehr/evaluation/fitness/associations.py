@@ -10,9 +10,9 @@ from synthehr.evaluation.fitness.findings import MANY, RAISE_EPSILON, Flaw, grad
 from synthehr.evaluation.fitness.sample import REAL, SYNTHETIC
 
 # In standard errors. An association is the strongest of many, so it needs more than a change in it does.
-CLEAR, _CHANGED = 6, 5
+CLEAR, CHANGED = 6, 5
 # Chance seldom weakens most associations at once, so each of those needs less.
-_CHANGED_TOGETHER = 3.5
+CHANGED_TOGETHER = 3.5
 # The least correlation (phi) that counts at all, that is named if it is with the target, and if it is not.
 _WEAKEST, NAMED_WITH_TARGET, NAMED = 0.05, 0.1, 0.2
 # An association is lost if it keeps less than these shares of its difference in rates and of its log odds ratio.
@@ -115,8 +115,8 @@ def _judge(
     sample, named = conditions.sample, NAMED_WITH_TARGET if with_target else NAMED
     change = np.abs(real.difference - made.difference) / np.sqrt(real.variance + made.variance)
     weakened = (made.difference / real.difference < KEPT_DIFFERENCE) & (made.log_odds / real.log_odds < _KEPT_ODDS)
-    lost, phi = weakened & (change >= _CHANGED_TOGETHER), real.phi
-    opposed = made.difference**2 >= _CHANGED**2 * made.variance
+    lost, phi = weakened & (change >= CHANGED_TOGETHER), real.phi
+    opposed = made.difference**2 >= CHANGED**2 * made.variance
     reversed_ = lost & opposed & (made.phi * np.sign(phi) <= -named / 2)
     share = (phi[lost] ** 2).sum() / max((phi**2).sum(), 1e-12)
     if sample.target is None:
@@ -125,7 +125,7 @@ def _judge(
         remedy = f"Fit with `--target {sample.study.features[sample.target].name}` if you did not, or {RAISE_EPSILON}."
     else:
         remedy = f"If it matters, make one of them the `--target`, or {RAISE_EPSILON}."
-    for place in np.flatnonzero(lost & (((change >= _CHANGED) & (np.abs(phi) >= named)) | (share >= FAILING))):
+    for place in np.flatnonzero(lost & (((change >= CHANGED) & (np.abs(phi) >= named)) | (share >= FAILING))):
         exposure, outcome = (conditions.listed[own[place]].text for own in (exposures, outcomes))
         rates = [percent(rate[place]) for tables in (real, made) for rate in tables.rates]
         problem = (

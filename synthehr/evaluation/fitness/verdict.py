@@ -2,17 +2,25 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
+import numpy as np
+
+from synthehr.evaluation.family import Member
 from synthehr.evaluation.fitness import impossible, values
 from synthehr.evaluation.fitness.associations import associations
 from synthehr.evaluation.fitness.conditions import Conditions
-from synthehr.evaluation.fitness.findings import Check, Flaw
+from synthehr.evaluation.fitness.courses import courses
+from synthehr.evaluation.fitness.ends import late_rows
+from synthehr.evaluation.fitness.findings import Check, Flaw, Rate, percent
+from synthehr.evaluation.fitness.keys import stray_keys
+from synthehr.evaluation.fitness.links import Target, links, lost_tests
 from synthehr.evaluation.fitness.sample import REAL, SYNTHETIC, Sample
 from synthehr.evaluation.risk.verdict import Verdict
 from synthehr.evaluation.study import Study
+from synthehr.evaluation.timelines.series import Contents
 from synthehr.evaluation.words import Words
 
 # With fewer patients on a side, even shuffled columns could pass.
@@ -53,6 +61,26 @@ def find_flaws(study: Study, own: int, vocabularies: Sequence[Words], target: st
         flaws += [*impossible.combinations(conditions), *associations(conditions)]
         flaws += [*impossible.orders(sample, vocabularies), *impossible.malformed_lists(sample, vocabularies)]
     return flaws
+
+
+def lost_histories(member: Member) -> list[Flaw]:
+    """A table may be meant to have one row for each patient, so this never fails."""
+    real, _, made = (Rate.of(np.bincount(rows.patients) > 1) for rows in member.study.sides)
+    if made.hits or not member.repeats or real.factor(made) == 1:
+        return []
+    problem = f"No synthetic patient has several rows, though {percent(real.share)} of the real ones do."
+    return [Flaw("lost", "review", [], problem, "If histories matter, fit without `--one-row`.", 2)]
+
+
+def history_flaws(contents: Sequence[Contents], target: Target) -> Iterator[tuple[str, Flaw]]:
+    """What only a patient's rows together show. Each flaw comes with its table."""
+    for own in (own for own in contents if not own.timeline.lists_patients):
+        name = own.timeline.name
+        flaws = [*lost_tests(own), *courses(own, target[1] if target and target[0] == name else None)]
+        yield from ((name, flaw) for flaw in flaws)
+    yield from links(contents, target)
+    yield from late_rows(contents)
+    yield from stray_keys([own.timeline.member for own in contents])
 
 
 def lost_table(why: str) -> Flaw:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from synthehr.columns.kind import Source
-from synthehr.evaluation.family import Member
+from synthehr.evaluation.family import Member, everyone
 from synthehr.evaluation.features import quantity_feature
 from synthehr.evaluation.figures import Unavailable
 from synthehr.evaluation.risk.assessment import NEIGHBOURS
@@ -19,11 +19,6 @@ from synthehr.storage.certificate import Certificate
 
 # A column of categories gives the shares of this many of its values. Far fewer axes already tell patients apart.
 _COMMON_VALUES, _MOST_AXES = 8, 200
-
-
-def everyone(members: Sequence[Member], side: int) -> np.ndarray:
-    """The patients who have a row in any table."""
-    return np.unique(np.concatenate([member.patients[side] for member in members]))
 
 
 def _axes(member: Member, side: int, patients: np.ndarray) -> Iterator[np.ndarray]:

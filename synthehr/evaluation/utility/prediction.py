@@ -13,6 +13,7 @@ from sklearn.metrics import roc_curve
 from synthehr.evaluation.figures import INLINE, Absent, Estimate, Interval, T, Unavailable, attempt, jackknife
 from synthehr.evaluation.study import Rows, Study
 from synthehr.evaluation.utility import learners
+from synthehr.evaluation.utility.history import History
 
 TRAINING_PATIENTS, TEST_PATIENTS = 40_000, 10_000
 _IMPORTANCE_PATIENTS, _IMPORTANCE_COLUMNS = 3_000, 100
@@ -81,6 +82,7 @@ class Utility:
     r2_synthetic_interval: Interval | None = None
     from_codes: dict[str, TrainedOn[float]] | None = None
     """For each class, the AUC from age, sex and a list of codes."""
+    history: History | None = None
 
 
 class Task:
