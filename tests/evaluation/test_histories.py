@@ -206,6 +206,13 @@ def test_with_dates_the_baseline_is_the_first_day():
     assert (found["encounters.rows (history: number)"] == 1).all()
 
 
+def test_of_undated_measurements_the_baseline_is_the_first():
+    real, holdout = (own | {"visits": own["visits"][["patient_id", "zucker"]]} for own in (REAL, HOLDOUT))
+    rows, found, _ = summaries(real, holdout, "patients", "tot")
+    first = real["visits"].groupby("patient_id")["zucker"].first()
+    np.testing.assert_allclose(found["visits.zucker (history: mean)"], first[rows["patient_id"]])
+
+
 def test_a_flag_that_stays_on_does_not_predict_itself():
     rows, found, _ = summaries(REAL["visits"], HOLDOUT["visits"], "", "dialyse")
     assert not found.filter(regex="(dialyse|gruppe).*history").columns.size

@@ -159,9 +159,10 @@ def _baseline(timeline: Timeline, timelines: Sequence[Timeline], side: int) -> n
     rows = timeline.sides[side]
     alike = [own for own in timelines if own.scale == timeline.scale and not own.lists_patients]
     if timeline.clock is None:
-        # Visits that are only numbered have a first one. A list with no order is like the patient's own columns.
-        numbered = serial_numbers(alike[0].member, 0) is not None or len(alike) > 1
-        return np.asarray(rows.times <= _span(alike, side)[0][rows.patients]) | (not numbered)
+        # Undated visits or measurements have a first one. A bare list of codes is like the patient's own columns.
+        measured = any(own.ordered and len(own.knots) > 2 for own in timeline.features)
+        listed = not (measured or alike[1:]) and serial_numbers(timeline.member, 0) is None
+        return np.asarray(rows.times <= _span(alike, side)[0][rows.patients]) | listed
     if names.tells_of_death(timeline.clock.name):
         return np.zeros(len(rows.rows), dtype=bool)
     real = np.concatenate([own.sides[0].times for own in alike])
