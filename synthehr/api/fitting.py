@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _LEFT_OUT = {
     "orphans": "had a blank key or no parent, and were left out",
+    "too few": "differ from the rest in which keys they fill, were too few to learn, and were left out",
     "further rows": "were further rows of a patient, and were left out",
     "past the cap": "belong to patients with more rows than the cap, and counted for less",
 }

@@ -61,7 +61,7 @@ def write_release(synthesizer: Synthesizer, folder: PathLike, progress: Progress
 
 
 def datasheet(fitted: Fitted) -> str:
-    closeness = {}
+    closeness: dict[str, tuple[float, float]] = {}
     for table, chain in zip(fitted.tables, fitted.chains, strict=True):
         for column in table.layout.shown:
             if table.relation is not None and column.fields and column.per is None:
@@ -69,7 +69,7 @@ def datasheet(fitted: Fitted) -> str:
                 counts = field.level_mass()
                 gap = np.abs(mixture.block(column.fields[0]) @ mixture.weights - counts / counts.sum()).sum() / 2
                 noise = min(1, len(counts) * field.sigma / math.sqrt(2 * math.pi) / counts.sum())
-                closeness[table.relation.label(column.name)] = (float(gap), noise)
+                closeness.setdefault(table.relation.label(column.name), (float(gap), noise))
     histories = any(table.history for table in fitted.tables)
     return render_page(
         "datasheet.html", certificate=fitted.certificate, target=fitted.target, closeness=closeness, histories=histories

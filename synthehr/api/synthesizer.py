@@ -261,7 +261,7 @@ class Synthesizer:
 
     def sdv_metadata(self) -> dict[str, Any]:
         """Metadata for `sample`'s tables, which `sdv.metadata.Metadata.load_from_dict` takes."""
-        tables = [(relation, table.layout) for relation, table in self.fitted.shown]
+        tables = [(table.relation, table.layout) for table in self.fitted.tables if table.relation]
         return sdv_metadata(tables, self.fitted.tables[0].relation)
 
     def save(self, path: PathLike) -> None:

@@ -13,7 +13,7 @@ from synthehr.io.dialect import Dialect
 from synthehr.io.folders import DataSource, load_tables
 from synthehr.io.table import length
 from synthehr.records.extract import Extract
-from synthehr.records.linking import link
+from synthehr.records.linking import trace
 from synthehr.spec.declared import SchemaSource
 
 
@@ -64,7 +64,7 @@ def sensitivity_profile(
     """
     dialect = Dialect(header_row=header_row, delimiter=delimiter, encoding=encoding)
     extract = Extract.resolve(load_tables(data, dialect), schema, patient_id)
-    patients = {name: owners.patients for name, owners in link(extract).items()}
+    patients = {name: owners.patients for name, owners in trace(extract).tables.items()}
     return _profile(extract, patients, extract.roles.scorers(load_policy(policy), None))
 
 

@@ -18,8 +18,9 @@ from synthehr.fit.outline import outline
 from synthehr.io.table import Table
 from synthehr.options import FitOptions
 from synthehr.records.extract import Extract
-from synthehr.records.linking import link, patient_tiers
+from synthehr.records.linking import Owners, patient_tiers, trace
 from synthehr.records.patients import NOBODY, numbered_values
+from synthehr.spec.parts import parts_of
 
 Found = TypeVar("Found")
 
@@ -67,11 +68,14 @@ def _is_sparse(spec: ColumnSpec, table: Table, weights: np.ndarray, mu: float, w
     return bool(counts.sum() < _NUMBER_SIGMAS / mu * math.sqrt(width / shares.GRID))
 
 
-def _links(extract: Extract) -> list[str]:
+def _links(extract: Extract, parts: Mapping[str, Owners]) -> list[str]:
     found = []
     for relation in () if extract.alone else extract.relations:
         found += [f"{relation.label(relation.patient)} names the patient"] if relation.patient else []
         found += [f"{relation.label(column)} refers to {table}" for column, table in relation.references.items()]
+    for part in parts_of(extract.relations)[len(extract.relations) :]:
+        if rows := int((parts[part.name].patients != NOBODY).sum()):
+            found.append(f"{rows:,} rows of {part.relation.name} {part.rows} are learned apart, if they are enough")
     return found
 
 
@@ -99,7 +103,7 @@ def review(extract: Extract, options: FitOptions, policy: Policy, last_stops: Se
             reasons.append(str(error))
             return None
 
-    roles, owners = extract.roles, link(extract)
+    roles, (owners, by_part) = extract.roles, trace(extract)
     plan = outline(roles, options, policy)
     for step in (refuse_personal_files, refuse_rare_dummies, stops.refuse_doubtful_unit):
         attempt(step, extract, owners)
@@ -130,7 +134,7 @@ def review(extract: Extract, options: FitOptions, policy: Policy, last_stops: Se
         patients=len(present),
         published={name: list(own) for name, own in {**roles.layout.columns, **roles.layout.public}.items()},
         public_tables=list(roles.public),
-        links=_links(extract),
+        links=_links(extract, by_part),
         left_out=_left_out(extract, {name: own.patients for name, own in listed.items()}, options.one_row),
         tiers=dict(zip(names, np.bincount(tiers[present], minlength=len(names)).tolist(), strict=True)),
         identifiers={

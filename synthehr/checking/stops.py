@@ -12,7 +12,7 @@ from synthehr.columns.column import ColumnSpec
 from synthehr.errors import SynthehrError
 from synthehr.fit.outline import Outline
 from synthehr.records.extract import Extract
-from synthehr.records.linking import Owners, link, patient_tiers
+from synthehr.records.linking import Owners, patient_tiers, trace
 from synthehr.records.patients import NOBODY
 from synthehr.spec.layout import Relation
 
@@ -68,7 +68,7 @@ def refuse_too_few(extract: Extract, owners: Mapping[str, Owners], outline: Outl
 
 def run_stops(extract: Extract, outline: Outline, target: str | None, share: float | None) -> None:
     """Raise the first stop that applies. `share` of these patients will be fitted; None if other ranks hold more."""
-    owners = link(extract)
+    owners = trace(extract).tables
     refuse_leaks(extract, owners)
     if share is not None:
         refuse_too_few(extract, owners, outline, share)

@@ -223,9 +223,8 @@ def find_suspects(extract: Extract, owners: Mapping[str, Owners]) -> Iterator[Su
         order = rng.permutation(np.flatnonzero(patients != NOBODY))
         for column in columns:
             # A visit's number may be 1, 2, 3 for every patient, and a lookup table's keys are public.
-            if column.name in (relation.key, *relation.references) or not (
-                pairs := _pairs(column, patients, order, rng)
-            ):
+            linking = column.name in (relation.key, *relation.references) and not extract.alone
+            if linking or not (pairs := _pairs(column, patients, order, rng)):
                 continue
             if verdict := judge.judge(pairs, patients):
                 yield Suspect(relation.name, column.name, *verdict)

@@ -8,7 +8,7 @@ import torch
 
 from synthehr.css.policy import Policy
 from synthehr.devices import resolve_device
-from synthehr.discovery.sequence.bounds import ContributionBounds, choose_bounds
+from synthehr.discovery.sequence.bounds import COMFORTABLE, ContributionBounds, choose_bounds
 from synthehr.errors import TooFewPatientsError
 from synthehr.fit.outline import Outline
 from synthehr.fit.table import tier_sizes
@@ -19,12 +19,10 @@ from synthehr.privacy.accountant import gaussian_epsilon, gaussian_mu
 from synthehr.privacy.gate import Gate
 from synthehr.schema.losses import losses
 from synthehr.spec.layout import Layout
+from synthehr.spec.parts import Part, parts_of
 from synthehr.spec.roles import Roles
 from synthehr.storage.certificate import Certificate, Stage, TierClaim
 from synthehr.storage.model import Fitted, PublicTable, TableModel
-
-# A table of histories lowers its cap until it has this many times the patients that it needs.
-_COMFORTABLE = 10
 
 
 def fit(
@@ -50,9 +48,9 @@ def fit(
     outline.refuse_too_few(count)
 
     progress("Discovering the schema", 0, 1)
-    bounds = ContributionBounds(relations[0].name, {})
+    bounds = ContributionBounds(relations[0].name, {}, {relations[0].name: 1})
     if layout.patient_id is not None and not options.one_row:
-        bounds = choose_bounds(gate, relations, count, _COMFORTABLE * outline.needed)
+        bounds = choose_bounds(gate, relations, count, COMFORTABLE * outline.needed)
     jobs = plan_tables(roles, bounds, options, scorers, policy, device, progress)
     gate.prepare(jobs[0].focus)
     tiers = tier_sizes(gate, gate.left, count)
@@ -67,7 +65,11 @@ def fit(
             "No column has values that enough patients share. Add patients, raise --epsilon, or declare "
             "kinds, categories and ranges with --schema."
         )
-    certificate = _certificate(gate, options, policy, tables, layout, patients)
+    parts = {part.name: part for part in parts_of(relations)}
+    shown = [
+        (parts[job.focus.table], own) for job, own in zip(jobs, tables, strict=True) if job.focus.table is not None
+    ]
+    certificate = _certificate(gate, options, policy, shown, bounds.missed, layout, patients)
     public = {
         name: PublicTable(key=layout.public_keys.get(name), columns={c: tuple(cells) for c, cells in table.items()})
         for name, table in roles.public.items()
@@ -76,7 +78,13 @@ def fit(
 
 
 def _certificate(
-    gate: Gate, options: FitOptions, policy: Policy, tables: Sequence[TableModel], layout: Layout, patients: int
+    gate: Gate,
+    options: FitOptions,
+    policy: Policy,
+    shown: Sequence[tuple[Part, TableModel]],
+    missed: Sequence[Part],
+    layout: Layout,
+    patients: int,
 ) -> Certificate:
     budget, plan, key = gate.budget, gate.plan, layout.patient_id
     named = [("all patients", 1.0)] if options.uniform else [(tier.name, tier.up_to) for tier in policy.tiers]
@@ -94,6 +102,10 @@ def _certificate(
         for (name, up_to), share, weight in zip(named, budget.shares, plan.weights, strict=True)
     ]
     uses = {use: math.sqrt(cost) for use, cost in gate.spent.items()}
+    columns, lost, bounds = _described(shown)
+    lost += [
+        f"The rows of {part.relation.name!r} {part.rows} are missing: too few patients have any." for part in missed
+    ]
     return Certificate(
         epsilon=budget.epsilon,
         delta=budget.delta,
@@ -119,19 +131,28 @@ def _certificate(
             ),
         ),
         noisy_patients=patients,
-        columns={
-            table.relation.label(column.name): table.describe(column)
-            for table in tables
-            if table.relation
-            for column in table.layout.shown
-        },
-        lost=tuple(
-            loss
-            for table in tables
-            if table.relation
-            for loss in losses(table.layout, table.target, table.relation.label)
-        ),
-        tables={table.relation.name: table.bound for table in tables if table.relation}
-        | dict.fromkeys(layout.public, "declared public, and copied as it is"),
+        columns=columns,
+        lost=tuple(lost),
+        tables=bounds | dict.fromkeys(layout.public, "declared public, and copied as it is"),
         version=version("synthehr"),
     )
+
+
+def _described(shown: Sequence[tuple[Part, TableModel]]) -> tuple[dict[str, str], list[str], dict[str, str]]:
+    """What was done to each column, what the noise hid, and each table's bound. A table's first part speaks for it."""
+    columns: dict[str, str] = {}
+    lost: list[str] = []
+    bounds: dict[str, str] = {}
+    for part, table in shown:
+        name, label = part.relation.name, part.relation.label
+        divided = sum(other.relation.name == name for other, _ in shown) > 1
+        lost += [f"In rows {part.rows}, " * divided + loss for loss in losses(table.layout, table.target, label)]
+        if name in bounds and table.history is not None:
+            bounds[name] += f"; rows {part.rows} apart, with a cap of {table.history.cap}"
+        else:
+            bounds[name] = table.bound
+        for column in table.layout.shown:
+            # A key that the first part leaves empty may be filled in another.
+            if label(column.name) not in columns or column.name == part.relation.foreign_key:
+                columns[label(column.name)] = table.describe(column)
+    return columns, lost, bounds

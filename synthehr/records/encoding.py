@@ -17,10 +17,12 @@ from synthehr.records.views import (
     PREVIOUS,
     TEXT,
     TICK,
+    Agreement,
     Change,
     Crossed,
     Formats,
     FrequentValues,
+    Match,
     Move,
     Partition,
     Patterns,
@@ -65,6 +67,8 @@ class Encoder:
             case Residual():
                 inputs = [source.scale.in_units(self.ticks(source), source.step) for source in view.sources]
                 return np.where(formulas.apply(view.formula, inputs) > view.limit, 0, NO_BIN)
+            case Agreement():
+                return self._agreement(view)
 
     def split(self, view: Split) -> tuple[np.ndarray, np.ndarray]:
         """Each row's view, and its bin there."""
@@ -126,6 +130,20 @@ class Encoder:
     def _vagueness(self, source: Source) -> np.ndarray | float:
         found = source.scale.vagueness(self._quantity, source)
         return 0 if found is None else found[self._batch[source.column].index]
+
+    def _numbers(self, source: Source) -> np.ndarray:
+        return np.asarray(self._quantity(source)[self._batch[source.column].index])
+
+    def _agreement(self, view: Agreement) -> np.ndarray:
+        cells = self._numbers(view.source)
+        bins, zero = np.full(len(cells), Match.DIFFERS), np.zeros(len(cells), dtype=bool)
+        for place, other in reversed(list(enumerate(view.others, start=len(Match)))):
+            numbers = self._numbers(other)
+            # The margin lets a sum that ends in a half be rounded either way.
+            bins[np.abs(cells - numbers) < 0.501 * view.source.step] = place
+            zero |= numbers == 0
+        bins[(cells == 0) & (bins != Match.DIFFERS)] = Match.BOTH_ZERO
+        return np.where(np.isnan(cells), np.where(zero, Match.BLANK_AT_ZERO, Match.BLANK), bins)
 
     def _roundness(self, source: Source) -> np.ndarray:
         quantity = self._quantity(source)

@@ -1,5 +1,6 @@
 """Views: queries that put each row into at most one of a public set of bins, by that patient's rows alone."""
 
+import json
 from enum import IntEnum
 
 from synthehr.columns.codes.system import LITERAL
@@ -23,11 +24,22 @@ START = f"{DERIVED}start"
 """That column in the first row under the same parent."""
 PREVIOUS, PARENT = f"{DERIVED}previous ", f"{DERIVED}parent "
 """Before a column's name: that column in the row before, or in the parent's row."""
+TIE, TOTAL = f"{DERIVED}tie ", f"{DERIVED}total "
 
 
-def rows_in(table: int) -> str:
-    """The column with each row's number of rows in the table at this place of the extract."""
-    return f"{DERIVED}rows {table}"
+def rows_in(part: int) -> str:
+    """The column with each row's number of rows in the part at this place of the extract's parts."""
+    return f"{DERIVED}rows {part}"
+
+
+def tie_of(column: str, key: str, steps: int) -> str:
+    """The column with a side key's standing and tie. It refers to `key` in the table so many steps above its own."""
+    return TIE + json.dumps([column, key, steps])
+
+
+def total_of(table: str, source: Source | None) -> str:
+    """The column with the sum of a number over each row's rows in a table below it, or with their count."""
+    return TOTAL + json.dumps([table, source and source.model_dump()])
 
 
 class _View(Record):
@@ -143,6 +155,24 @@ class Residual(_View):
         return 1
 
 
+class Match(IntEnum):
+    DIFFERS, BOTH_ZERO, BLANK_AT_ZERO, BLANK = range(4)
+
+
+class Agreement(_View):
+    """Bins: each Match, and then the first of `others` that a number equals, to its own precision, unless it is 0.
+
+    A zero or a blank is compared with the nearest to zero of the others.
+    """
+
+    source: Source
+    others: tuple[Source, ...]
+
+    @property
+    def size(self) -> int:
+        return len(Match) + len(self.others)
+
+
 class Split(Record):
     """Each row is seen through one of `views`, chosen by its bin in `by`."""
 
@@ -158,4 +188,4 @@ class Split(Record):
         return Histogram(tuple(view.size for view in self.views), self.boosts)
 
 
-View = Formats | Patterns | Roundness | Partition | Change | Crossed | Residual
+View = Formats | Patterns | Roundness | Partition | Change | Crossed | Residual | Agreement

@@ -9,17 +9,17 @@ import pyarrow.compute as pc
 
 from synthehr.cells.conditions import Condition
 from synthehr.cells.text import folded, position
-from synthehr.columns.column import Column
-from synthehr.columns.identifier import made_up, stand_ins
 from synthehr.columns.kind import Cells
 from synthehr.errors import SynthehrError
 from synthehr.models.codes.draw import with_codes
 from synthehr.models.mixture import Mixture
 from synthehr.sampling.decoding import Decoder, Surroundings
 from synthehr.sampling.drawing import Drawer, Rows, patients_of, select
-from synthehr.sampling.rendering import render
+from synthehr.sampling.keys import Keys, untied
+from synthehr.sampling.rendering import join_parts
 from synthehr.sampling.repairs import settle_flags
 from synthehr.sampling.sequences import Ancestry, Sequences
+from synthehr.sampling.totals import Totalled, followers, totals
 from synthehr.spec.layout import locate
 from synthehr.storage.model import Fitted
 
@@ -42,18 +42,18 @@ class Sampler:
         self._fitted, self._rng, self._typed = fitted, np.random.default_rng(seed), typed
         self._tables = tables = fitted.tables
         self._decoders = [Decoder(table.layout, table.scorer(fitted.policy)) for table in tables]
-        self._places = {table.relation.name: place for place, table in enumerate(tables) if table.relation}
-        self._first = min(self._places.values())
-        self._where: list[list[Condition]] = [[] for _ in tables]
-        columns = {name: tables[place].layout.names for name, place in self._places.items()}
+        self._places = fitted.places
+        self._first = min(map(min, self._places.values()))
+        self._where: dict[str, list[Condition]] = {}
+        columns = {relation.name: table.layout.names for relation, table in fitted.shown}
         self._conditions = where
         for condition in self._conditions:
             table, name = locate(condition.column, columns, "condition's column")
-            if self._decoders[self._places[table]].columns[name].type.made_up:
+            if any(self._decoders[place].columns[name].type.made_up for place in self._places[table]):
                 raise SynthehrError(f"{name!r} holds made-up identifiers, so it cannot select patients.")
-            self._where[self._places[table]].append(condition.model_copy(update={"column": name}))
+            self._where.setdefault(table, []).append(condition.model_copy(update={"column": name}))
         self._drawer = Drawer(fitted, self._aimed(), self._rng, trial)
-        self._written = np.zeros(len(tables), dtype=np.int64)
+        self._keys = Keys(tables, self._rng)
 
     def blocks(self, wanted: int, of_patients: bool) -> Iterator[tuple[Block, int]]:
         """Exactly `wanted` patients or rows of the first table, in at least one block, each with its number of them."""
@@ -86,6 +86,7 @@ class Sampler:
         found = []
         good: list[np.ndarray] = []
         seen: list[Ancestry] = []
+        arounds, parents = [], [rows.parents for rows in drawn]
         for model, decoder, table, rows in zip(self._tables, self._decoders, self._drawer.tables, drawn, strict=True):
             around = Surroundings()
             for group in model.layout.one_hot:
@@ -95,19 +96,23 @@ class Sampler:
             else:
                 around = Sequences(decoder, model.history, rows, seen[model.parent])
                 decoded, broken = around.decode(rows.levels, self._rng)
-                broken |= ~good[model.parent][rows.parents]
+                broken |= ~good[model.parent][rows.parents] | untied(self._tables, parents, good, len(good))
             broken |= decoder.breaks_a_rule(decoded)
             for first, second, mask in table.allowed:
                 broken |= mask[rows.levels[first], rows.levels[second]] == 0
             found.append(decoded)
             good.append(~broken)
             seen.append(Ancestry(decoded, around))
-        owners = patients_of(self._tables, [rows.parents for rows in drawn])
-        for place, conditions in enumerate(self._where):
-            met = good[place] & (self._decoders[place].meets(found[place], tuple(conditions)) if conditions else True)
-            good[place] = met if place == self._first else good[place]
-            if conditions:
-                good[0] &= np.bincount(owners[place], met, len(drawn[0])) > 0
+            arounds.append(around)
+        self._sum_up(drawn, found, good, arounds)
+        owners = patients_of(self._tables, parents)
+        for name, conditions in self._where.items():
+            selected = np.zeros(len(drawn[0]), dtype=bool)
+            for place in self._able(self._places[name], conditions):
+                met = good[place] & self._decoders[place].meets(found[place], tuple(conditions))
+                good[place] = met if place == self._first else good[place]
+                selected[owners[place][met]] = True
+            good[0] &= selected
         if self._first:
             # A patient with no table of their own exists only through their rows.
             good[0] &= (
@@ -115,31 +120,47 @@ class Sampler:
             )
         return found, good
 
-    def _render(self, decoded: Sequence[Mapping[str, Cells]], chosen: Sequence[tuple[np.ndarray, np.ndarray]]) -> Block:
-        # For each table, the serial number of each row and of its ancestors, by their tables' places.
-        serials: list[dict[int, np.ndarray]] = []
-        block = {}
-        for place, (model, (rows, parents)) in enumerate(zip(self._tables, chosen, strict=True)):
-            above = {} if model.parent is None else serials[model.parent]
-            serials.append({table: numbers[parents] for table, numbers in above.items()})
-            serials[place][place] = self._written[place] + np.arange(len(rows))
-            self._written[place] += len(rows)
-            if model.relation is not None:
-                cells = {name: own.take(rows) for name, own in decoded[place].items()}
-                identifiers = functools.partial(self._identifiers, place, serials[place])
-                table = render(model.layout, cells, identifiers, self._typed)
-                block[model.relation.name] = self._resolved(table, model.relation.references)
-        return block
+    def _able(self, places: Sequence[int], conditions: Sequence[Condition]) -> list[int]:
+        """The parts that can meet the conditions. One that lacks a quantity of the others is never above or below."""
+        compared = {own.column for own in conditions if own.operator not in ("=", "!=")}
+        ordered = [{name for name in compared if self._decoders[place].columns[name].type.ordered} for place in places]
+        return [place for place, own in zip(places, ordered, strict=True) if own == set().union(*ordered)]
 
-    def _identifiers(self, place: int, serials: Mapping[int, np.ndarray], column: Column) -> pa.Array:
-        model, name = self._tables[place], column.name
-        assert model.relation is not None
-        keys = {model.relation.key: place, model.relation.patient: 0}
-        keys |= {key: self._places[table] for key, table in model.relation.references.items() if table in self._places}
-        if name in keys:
-            return made_up("key", serials[keys[name]])
-        constant = model.history is not None and name in model.history.dynamics.constant
-        return stand_ins(column, serials[model.parent or 0] if constant else serials[place])
+    def _sum_up(
+        self,
+        drawn: Sequence[Rows],
+        found: list[dict[str, Cells]],
+        good: list[np.ndarray],
+        arounds: Sequence[Surroundings],
+    ) -> None:
+        """Set the totals from the bottom up, since one may add up others, and drop the rows that then break a rule."""
+        parents = [rows.parents for rows in drawn]
+        for place in (place for place in reversed(range(len(drawn))) if self._tables[place].totals):
+            cells, outside = totals(self._tables, parents, found, good, place)
+            found[place], decoder = found[place] | cells, self._decoders[place]
+            if following := followers(self._tables[place]):
+                again = decoder.decode(drawn[place].levels, self._rng, Totalled(found[place], arounds[place]))
+                found[place] |= {name: again[name] for name in following}
+            good[place] &= ~(outside | decoder.breaks_a_rule(found[place]))
+        for place, table in enumerate(self._tables[1:], start=1):
+            good[place] &= good[table.parent or 0][parents[place]]
+
+    def _render(self, decoded: Sequence[Mapping[str, Cells]], chosen: Sequence[tuple[np.ndarray, np.ndarray]]) -> Block:
+        self._keys.number([parents for _, parents in chosen])
+        block = {}
+        for relation, _ in self._fitted.shown:
+            places = self._places[relation.name]
+            parts = [
+                (
+                    self._tables[place].layout,
+                    {name: own.take(chosen[place][0]) for name, own in decoded[place].items()},
+                    functools.partial(self._keys.identifiers, place),
+                )
+                for place in places
+            ]
+            table = join_parts(parts, list(map(self._keys.patients, places)), self._typed)
+            block[relation.name] = self._resolved(table, relation.references)
+        return block
 
     def _resolved(self, table: pa.Table, references: Mapping[str, str]) -> pa.Table:
         """Keys into public tables spelled as they are there. One that is not there, such as `Other`, is blank."""
@@ -155,13 +176,14 @@ class Sampler:
 
     def _aimed(self) -> Mixture:
         """The first mixture, restricted to levels that can meet the conditions; decoding then filters exactly."""
-        mixture, decoder, where = self._fitted.chains[0].mixture, self._decoders[0], self._where[0]
+        mixture, decoder, first = self._fitted.chains[0].mixture, self._decoders[0], self._tables[0]
+        where = self._where.get(first.relation.name, []) if first.relation else []
         if not where:
             return mixture
         trial = with_codes(decoder.schema, mixture.draw(1, self._rng), self._rng)
         decoder.meets(decoder.decode(trial, self._rng), tuple(where))
         possible: dict[int, np.ndarray] = {}
-        for name in {condition.column for condition in where}:
+        for name in {condition.column for condition in where} - set(first.totals):
             column = decoder.columns[name]
             fields = decoder.columns[column.parent or name].fields
             joined = (listed := decoder.schema.list_of(name)) and len(listed.columns) == 1

@@ -21,7 +21,7 @@ class Relation(Record):
     references: dict[str, str] = {}  # noqa: RUF012
     """The table that each column refers to: the parent, a further ancestor, or a public table."""
     loose: tuple[str, ...] = ()
-    """Keys, such as a visit's, that several tables share although the table that they refer to is absent."""
+    """Keys that name no row above, such as a visit's that several tables share although no table lists the visits."""
     lists_patients: bool = False
     """Whether its name or the schema says that this is the table of patients."""
 
@@ -69,10 +69,11 @@ class Layout:
         """The first table's column names. It lists the patients if any does, so other tables do not change this."""
         return self.columns[self.relations[0].name]
 
-    def ancestors(self, relation: Relation) -> list[str]:
-        """The tables above this one, nearest first."""
-        parent = next((other for other in self.relations if other.name == relation.parent), None)
-        return [] if parent is None else [parent.name, *self.ancestors(parent)]
+
+def ancestors(relation: Relation, relations: Sequence[Relation]) -> list[str]:
+    """The tables above this one, nearest first."""
+    parent = next((other for other in relations if other.name == relation.parent), None)
+    return [] if parent is None else [parent.name, *ancestors(parent, relations)]
 
 
 def locate(name: str, columns: Mapping[str, Sequence[str]], role: str) -> tuple[str, str]:

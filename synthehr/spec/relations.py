@@ -8,6 +8,7 @@ from synthehr.cells import names
 from synthehr.errors import SynthehrError, require_column
 from synthehr.spec.declared import Declared
 from synthehr.spec.layout import Layout, Relation
+from synthehr.spec.qualified import qualified_key, qualifies, qualifies_bare_id
 
 
 class _Links:
@@ -154,6 +155,49 @@ class _Links:
                     "schema file, make it the `key` of the table that has one row for each, or `drop` it if none has."
                 )
 
+    def link_qualified_keys(self) -> None:
+        """Link keys such as `from_visit_id`. Only two of them, or a table's only link, make a table another's child."""
+        keys = {table: key for table in self.private if (key := self._likely_key(table))}
+        for table in self.private:
+            found: defaultdict[str, list[str]] = defaultdict(list)
+            for column in self.columns[table]:
+                taken = column in (
+                    self.patients.get(table),
+                    self.keys.get(table),
+                    *self.references[table],
+                    *self.loose[table],
+                )
+                if not taken and self.own[table].column(column).kind in ("auto", "identifier"):
+                    for parent in _qualified(table, column, keys)[:1]:
+                        found[parent].append(column)
+            for parent, columns in found.items():
+                above = self._above(table)
+                # A patient's `last_visit_id` must not put the patients under their visits.
+                adopted = not (above or table in self._above(parent) or names.lists_patients(table))
+                if parent in (table, *above) or (adopted and (len(columns) > 1 or table not in self.patients)):
+                    self.keys[parent] = keys[parent]
+                    self.references[table] |= dict.fromkeys(columns, parent)
+                else:
+                    self.loose[table] += columns
+
+    def _likely_key(self, table: str) -> str | None:
+        """The table's key, also where no other table refers to it. The patient key does not count."""
+        own = [c for c in self.columns[table] if c not in (*self.references[table], *self.loose[table])]
+        events = [c for c in own if names.names_an_event(c) and not names.counts_rows(c)]
+        sole = events[0] if names.lists_visits(table) and len(events) == 1 else None
+        key = self.keys.get(table) or self.twin(table, "id") or sole or qualified_key(own)
+        return None if key == self.patients.get(table) else key
+
+    def _above(self, table: str) -> set[str]:
+        """The private tables that this one refers to, directly or not, by any key but the patient's."""
+        found, waiting = set[str](), [table]
+        while waiting:
+            own = waiting.pop()
+            more = {p for c, p in self.references[own].items() if p in self.private and c != self.patients.get(own)}
+            waiting += more - found - {own}
+            found |= more - {own}
+        return found
+
     def _belongs_to_patients(self, lookup: str) -> bool:
         columns = self.columns[lookup]
         private_keys = [key for table, key in self.keys.items() if table in self.private and not _is_bare(key)]
@@ -224,12 +268,20 @@ def _is_bare(column: str) -> bool:
     return names.words(column) == "id"
 
 
+def _qualified(table: str, column: str, keys: Mapping[str, str]) -> list[str]:
+    """The tables whose `keys` the column may hold, the longest key first."""
+    found = [other for other, key in keys.items() if qualifies(column, other, key)]
+    found += [table] * (_is_bare(keys.get(table, "")) and qualifies_bare_id(column))
+    return sorted(found, key=lambda other: -len(keys[other]))
+
+
 def relate(tables: Mapping[str, Sequence[str]], declared: Declared, patient_id: str | None) -> Layout:
     """Work out a folder's links from each table's column names and the declarations. No row is read."""
     links = _Links(tables, declared)
     links.link_bare_ids()
     links.find_patients(patient_id)
     links.link_shared_keys()
+    links.link_qualified_keys()
     links.link_lookups()
     relations = links.relations()
     linked = {relation.name: tables[relation.name] for relation in relations}

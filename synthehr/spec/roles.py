@@ -13,7 +13,9 @@ from synthehr.errors import require_column
 from synthehr.io.folders import ALONE
 from synthehr.options import ROWS_ARE_PEOPLE
 from synthehr.spec.declared import Declared, DeclaredColumn, SchemaSource, load_declared
-from synthehr.spec.layout import Layout, Relation, locate
+from synthehr.spec.layout import Layout, Relation, ancestors, locate
+from synthehr.spec.parts import parts_of
+from synthehr.spec.qualified import qualified_key, qualifies
 from synthehr.spec.relations import relate
 
 # The keys of a short public table are taken as declared values. Among many, noise would fill the unused ones.
@@ -42,7 +44,7 @@ class Roles:
         """A fresh description of each of a table's columns, for discovery to complete."""
         columns, declared = self.layout.columns[relation.name], self.declared[relation.name]
         specs = public_specs(columns, declared, relation.patient, self.own_target(relation, target))
-        strangers = set(self.layout.columns) - set(self.layout.ancestors(relation))
+        strangers = set(self.layout.columns) - {relation.name, *ancestors(relation, self.layout.relations)}
         for spec in specs:
             spec.wanted |= relation.references.get(spec.name) in self.layout.public
             spec.shared &= spec.name not in relation.keys
@@ -52,14 +54,14 @@ class Roles:
         return specs
 
     def scorers(self, policy: Policy, target: str | None) -> dict[str, Scorer]:
-        """For each table, a scorer of every column that can reach the model. Fits and reports both use these."""
+        """For each table and part, a scorer of every column that can reach the model. Fits and reports use these."""
         found = {}
         for relation in self.layout.relations:
             scored = [spec for spec in self.specs(relation, target) if not spec.type.withheld]
             found[relation.name] = Scorer(
                 policy, [s.name for s in scored], [s.name for s in scored if isinstance(s.type, Diagnosis)]
             )
-        return found
+        return {part.name: found[part.relation.name] for part in parts_of(self.layout.relations)}
 
     def own_target(self, relation: Relation, target: str | None) -> str | None:
         """The target's column, if it is in this table."""
@@ -86,11 +88,20 @@ def resolve_roles(columns: Mapping[str, Sequence[str]], schema: SchemaSource, pa
     declared = load_declared(schema, columns)
     patient_id = patient_id or declared.patient_id
     if ALONE in columns:
-        layout = Layout.of(columns[ALONE], _resolve_key(columns[ALONE], patient_id))
+        layout = _alone(columns[ALONE], declared, _resolve_key(columns[ALONE], patient_id))
     else:
         layout = relate(columns, declared, patient_id)
     own = {relation.name: _with_keys(declared.table(relation.name), relation, layout) for relation in layout.relations}
     return Roles(layout, own, patient_id is not None or any(table.patient_id for table in declared.tables.values()))
+
+
+def _alone(columns: Sequence[str], declared: Declared, patient: str | None) -> Layout:
+    """A single table, whose rows may name each other as a `preceding_visit_id` does."""
+    free = [own for own in columns if own != patient and declared.column(own).kind in ("auto", "identifier")]
+    if patient is None or (key := qualified_key(free)) is None:
+        return Layout.of(columns, patient)
+    references = {column: ALONE for column in free if qualifies(column, ALONE, key)}
+    return Layout({ALONE: columns}, (Relation(patient=patient, key=key, references=references),))
 
 
 def _with_keys(declared: Declared, relation: Relation, layout: Layout) -> Declared:

@@ -1,6 +1,6 @@
 """A fitted model. Everything in it came through the gate or is public."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from synthehr.columns.column import Column
@@ -8,8 +8,10 @@ from synthehr.css.policy import Policy
 from synthehr.css.scoring import Scorer
 from synthehr.documents import Record
 from synthehr.models.sequence.chain import Chain
+from synthehr.records.ties import Tie
 from synthehr.schema.fields import Schema
 from synthehr.schema.history import History
+from synthehr.schema.totals import Total
 from synthehr.spec.layout import Relation
 from synthehr.storage.certificate import Certificate
 
@@ -25,6 +27,9 @@ class TableModel(Record):
     parent: int | None = None
     """The parent's place among the models."""
     history: History | None = None
+    ties: dict[str, tuple[tuple[float, ...], ...]] = {}  # noqa: RUF012
+    """For each side key, the share of each tie in each standing. No row has a standing whose shares are all zero."""
+    totals: dict[str, Total] = {}  # noqa: RUF012
 
     def scorer(self, policy: Policy) -> Scorer:
         return Scorer(policy, self.scored, self.diagnoses)
@@ -37,7 +42,18 @@ class TableModel(Record):
         return f"all rows of each patient, with a cap of {self.history.cap}"
 
     def describe(self, column: Column) -> str:
-        return ", ".join([self.layout.describe(column), *(self.history.notes(column) if self.history else ())])
+        notes = self.history.notes(column) if self.history else []
+        notes += [str(self.totals[column.name])] if column.name in self.totals else []
+        if column.name in self.ties:
+            named = any(any(shares[Tie.SAME :]) for shares in self.ties[column.name])
+            notes.append("names a row of the same patient" if named else "names no row: too few name their patient's")
+        return ", ".join([self.layout.describe(column), *notes])
+
+
+def lineage(tables: Sequence[TableModel], place: int) -> list[int]:
+    """This place, and those of the tables above it up to the patients."""
+    parent = tables[place].parent
+    return [place] if parent is None else [place, *lineage(tables, parent)]
 
 
 class PublicTable(Record):
@@ -50,13 +66,24 @@ class Fitted:
     certificate: Certificate
     policy: Policy
     tables: tuple[TableModel, ...]
-    """The patients first, and each parent before its children."""
+    """The patients first, and each parent before its children. A table that has several parts has one for each."""
     chains: tuple[Chain, ...]
     public: Mapping[str, PublicTable]
 
     @property
     def shown(self) -> list[tuple[Relation, TableModel]]:
-        return [(table.relation, table) for table in self.tables if table.relation is not None]
+        """The first part of each table."""
+        firsts = [self.tables[places[0]] for places in self.places.values()]
+        return [(table.relation, table) for table in firsts if table.relation is not None]
+
+    @property
+    def places(self) -> dict[str, list[int]]:
+        """Where each table's parts are among `tables`."""
+        found: dict[str, list[int]] = {}
+        for place, table in enumerate(self.tables):
+            if table.relation is not None:
+                found.setdefault(table.relation.name, []).append(place)
+        return found
 
     @property
     def target(self) -> str | None:

@@ -9,6 +9,7 @@ import safetensors.numpy
 from synthehr.files import PathLike
 from synthehr.models.mixture import Ending, Head, Mixture
 from synthehr.models.sequence.chain import Chain, Listing
+from synthehr.records.ties import possible
 from synthehr.schema.history import place_views
 from synthehr.storage.archive import (
     CERTIFICATE,
@@ -79,14 +80,17 @@ def _check_tables(model: Fitted) -> None:
     """The certificate must describe these very tables, and they must form a tree."""
     certificate = model.certificate
     shown = [table for table in model.tables if table.relation]
-    names = [*(table.relation.name for table in shown if table.relation), *model.public]
+    names = [*(relation.name for relation, _ in model.shown), *model.public]
     columns = {table.relation.label(name) for table in shown if table.relation for name in table.layout.names}
     first, *children = model.tables
+    firsts = {relation.name: table for relation, table in model.shown}
     sound = [
         sorted(names) == sorted(certificate.tables) and len({name.lower() for name in names}) == len(names),
         len(names) == 1 or "" not in names,
         columns == set(certificate.columns) and bool(columns),
         len(certificate.tiers) in (1, len(model.policy.tiers)) and certificate.tiers[0].weight == 1,
+        all(table.layout.names == firsts[table.relation.name].layout.names for table in shown if table.relation),
+        all(np.shape(shares) == possible().shape for table in shown for shares in table.ties.values()),
         first.parent is None and first.history is None,
         *(own.history and own.relation and own.parent in range(place + 1) for place, own in enumerate(children)),
         *(len(set(map(len, own.columns.values()))) == 1 for own in model.public.values()),

@@ -41,6 +41,7 @@ from synthehr.records.views import (
     POSITION,
     PREVIOUS,
     START,
+    Agreement,
     Change,
     Crossed,
     Formats,
@@ -85,6 +86,7 @@ VIEWS = (
     Patterns(column="seen", patterns=("-", "/")),
     Roundness(source=DOSE),
     Roundness(source=SEEN),
+    Agreement(source=DOSE, others=(SEEN, DOSE)),
 )
 LISTS = (
     (Listed(columns=("diagnosis",), slots=3, separator=", ", codes=True), FIELDS[3]),
@@ -302,7 +304,7 @@ def parent_found_by_the_visit_number_alone(patch):
             return owners
         offered, wanted = (extract.tables[name].column("visit_id").cells().to_pylist() for name in ("visits", "orders"))
         parents = np.array([offered.index(number) if number in offered else -1 for number in wanted])
-        return linking.Owners(np.append(above, -1)[parents], parents, own)
+        return linking.Owners(np.append(above, -1)[parents], parents)
 
     spoil(patch, linking, "_adopt", first_match)
 

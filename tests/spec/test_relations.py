@@ -216,3 +216,32 @@ def test_declaring_one_table_s_patient_key_keeps_the_other_links(name):
     layout, expected = LAYOUTS[name]
     table, (key, _) = next(iter(expected.items()))
     assert links(layout, {"tables": {table: {"patient_id": key}}}) == expected
+
+
+VISITS = {"patients": "patient_id", "visits": "visit_id patient_id"}
+
+
+@pytest.mark.parametrize(
+    ("layout", "references", "loose"),
+    [
+        (VISITS | {"t": "patient_id from_visit_id to_visit_id"}, "from_visit_id:visits to_visit_id:visits", ""),
+        (VISITS | {"t": "visit_id_1 visit_id_2"}, "visit_id_1:visits visit_id_2:visits", ""),
+        (VISITS | {"t": "patient_id ordering_visit_id visit_id"}, "visit_id:visits ordering_visit_id:visits", ""),
+        ({"patients": "id", "visits": "id patient_id", "t": "to_visit_id"}, "to_visit_id:visits", ""),
+        ({"patients": "id", "t": "id patient_id previous_id"}, "previous_id:t", ""),
+        ({"person": "person_id", "t": "person_id stay_id preceding_stay_id"}, "preceding_stay_id:t", ""),
+        # One such key does not put a table under the visits: it may be the table of patients.
+        (VISITS | {"t": "patient_id index_visit_id"}, "", "index_visit_id"),
+        ({"t": "patient_id encounter days_since_encounter", "labs": "encounter"}, "", ""),
+    ],
+)
+def test_a_key_may_add_a_word_to_another_s_name(layout, references, loose):
+    relation = next(own for own in resolve_roles(tables_of(layout), None, None).layout.relations if own.name == "t")
+    assert relation.references == dict(own.split(":") for own in references.split())
+    assert relation.loose == tuple(loose.split())
+
+
+def test_keys_to_their_visits_leave_the_patients_on_top():
+    layout = VISITS | {"patients": "patient_id first_visit_id last_visit_id"}
+    patients = resolve_roles(tables_of(layout), None, None).layout.relations[0]
+    assert (patients.name, patients.parent, patients.loose) == ("patients", None, ("first_visit_id", "last_visit_id"))

@@ -1,8 +1,8 @@
-"""The first queries of a fit: which tables have several rows a patient, and how much one patient may count."""
+"""The first queries of a fit: which parts of which tables to learn, and how much one patient may count in each."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +12,7 @@ from synthehr.columns.kind import Source
 from synthehr.privacy.answers import FIRM
 from synthehr.records.views import Partition, rows_in
 from synthehr.spec.layout import Relation
+from synthehr.spec.parts import Part, parts_of
 
 if TYPE_CHECKING:
     from synthehr.privacy.gate import Gate
@@ -24,6 +25,11 @@ _CAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 # A cap need not cover more than this share of patients, and must leave this share of their weight. Sampling
 # undoes the cap's tilt, so a low one costs only precision about long histories.
 _COVERED, _WEIGHT_LEFT = 0.95, 0.4
+# A table lowers its cap until it has this many times the patients that it needs.
+COMFORTABLE = 10
+# A table's parts divide its budget by this power of their patients. In plain proportion, the noise in a small part
+# would grow twice over: from its few patients, and from its small share.
+_PART_POWER = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,14 @@ class ContributionBounds:
     patient_table: str | None
     """The table with one row for each patient, if there is one."""
     caps: dict[str, int]
-    """For every other table."""
+    """For every other part that is learned."""
+    portions: dict[str, float] = field(default_factory=dict, compare=False)
+    """Each learned part's share of its table's budget. A table's parts stand together, the fullest first."""
+    missed: tuple[Part, ...] = field(default=(), compare=False)
+    """The parts that have rows, but too few to learn."""
 
-    def parent(self, relation: Relation) -> str | None:
-        return self.patient_table if relation.parent is None else relation.parent
+    def parent(self, part: Part) -> str | None:
+        return self.patient_table if part.parent is None else part.parent
 
 
 def _rows(table: int, cuts: Sequence[int]) -> Partition:
@@ -49,15 +59,35 @@ def choose_bounds(gate: "Gate", relations: Sequence[Relation], patients: float, 
         cost = min(share * gate.left / math.sqrt(max(len(views), 1)), (1000 / patients) ** 2)
         return [(answer.values[2:], answer.sigma) for answer in gate.sums("histories", views, [cost] * len(views))]
 
-    answers = ask([_rows(place, (1, 2)) for place in range(len(relations))], shares.REPEATED_KEYS)
+    parts = parts_of(relations)
+    answers = ask([_rows(place, (1, 2)) for place in range(len(parts))], shares.REPEATED_KEYS)
     tallies = [(once, more, sigma) for (once, more), sigma in answers]
-    patient_table, held = choose_patient_table(relations, tallies), [max(once + more, 1) for once, more, _ in tallies]
-    repeated = [place for place, tally in enumerate(tallies) if _repeats(*tally)]
-    caps = {relation.name: 1 for relation in relations if relation.name != patient_table}
+    patient_table = choose_patient_table(relations, tallies)
+    held = [max(once + more, 1) for once, more, _ in tallies]
+    # Each of these is the sum of two noisy counts.
+    seen = {part: own for part, own in zip(parts, held, strict=True) if own > FIRM * math.sqrt(2) * answers[0][1]}
+    portions = _portions(parts, seen, needed / COMFORTABLE)
+    repeated = [place for place, tally in enumerate(tallies) if parts[place].name in portions and _repeats(*tally)]
+    caps = {name: 1 for name in portions if name != patient_table}
     views = [_rows(place, (1, *(cap + 1 for cap in _CAPS))) for place in repeated]
     for place, (counts, _) in zip(repeated, ask(views, shares.CONTRIBUTION_BOUNDS), strict=True):
-        caps[relations[place].name] = _cap(counts[:-1] / held[place], max(_WEIGHT_LEFT, needed / held[place]))
-    return ContributionBounds(patient_table, caps)
+        caps[parts[place].name] = _cap(counts[:-1] / held[place], max(_WEIGHT_LEFT, needed / held[place]))
+    return ContributionBounds(patient_table, caps, portions, tuple(own for own in seen if own.name not in portions))
+
+
+def _portions(parts: Sequence[Part], seen: Mapping[Part, float], fewest: float) -> dict[str, float]:
+    """`seen` are the noisy numbers of patients that noise cannot explain, and `fewest` those that a table needs."""
+    portions: dict[str, float] = {}
+    for table in dict.fromkeys(part.relation.name for part in parts):
+        possible = [part for part in parts if part.relation.name == table and part.parent in (None, *portions)]
+        fullest, *others = sorted(possible, key=lambda part: -seen.get(part, 0))
+        claims = {fullest.name: seen.get(fullest, 1) ** _PART_POWER}
+        for part in (part for part in others if part in seen):
+            claim = seen[part] ** _PART_POWER
+            if seen[part] * math.sqrt(claim / (claim + sum(claims.values()))) > fewest:
+                claims[part.name] = claim
+        portions |= {name: claim / sum(claims.values()) for name, claim in claims.items()}
+    return portions
 
 
 def _repeats(once: float, more: float, sigma: float) -> bool:
@@ -65,13 +95,13 @@ def _repeats(once: float, more: float, sigma: float) -> bool:
 
 
 def choose_patient_table(relations: Sequence[Relation], tallies: Sequence[tuple[float, float, float]]) -> str | None:
-    """`tallies` are each table's patients with one row and with more, and the noise in those counts."""
+    """`tallies` are each table's patients with one row and with more, and their noise. Further parts may follow."""
     fullest = max(once + more for once, more, _ in tallies)
     # A table of deaths must not stand in for a table of patients that has a row for each stay.
     named = any(relation.lists_patients for relation in relations)
     candidates = [
         (once + more, relation.name)
-        for relation, (once, more, sigma) in zip(relations, tallies, strict=True)
+        for relation, (once, more, sigma) in zip(relations, tallies, strict=False)
         if relation.parent is None and not _repeats(once, more, sigma)
         if (relation.lists_patients if named else len(relations) == 1 or once + more > _COVERAGE * fullest)
     ]

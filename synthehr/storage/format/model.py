@@ -7,7 +7,7 @@ from pydantic import (
 from synthehr.css.policy import Policy
 from synthehr.documents import Record, TableName
 from synthehr.storage.format.history import StoredHistory
-from synthehr.storage.format.schema import Place, StoredSchema
+from synthehr.storage.format.schema import Place, Share, StoredSchema
 
 
 class StoredRelation(Record):
@@ -20,6 +20,14 @@ class StoredRelation(Record):
     lists_patients: bool
 
 
+class StoredTotal(Record):
+    table: TableName
+    column: str | None
+    flag: bool
+    blank_at_zero: bool | None
+    blank_otherwise: bool | None
+
+
 class StoredTable(Record):
     layout: StoredSchema
     scored: tuple[str, ...]
@@ -28,6 +36,8 @@ class StoredTable(Record):
     relation: StoredRelation | None
     parent: Place | None
     history: StoredHistory | None
+    ties: dict[str, tuple[tuple[Share, ...], ...]] = {}  # noqa: RUF012
+    totals: dict[str, StoredTotal] = {}  # noqa: RUF012
 
 
 class StoredPublicTable(Record):

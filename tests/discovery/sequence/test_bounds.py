@@ -55,3 +55,12 @@ def test_a_few_duplicates_make_no_histories(monkeypatch, twice, expected):
 def test_the_table_of_patients_has_one_row_for_each_and_is_named_so_or_is_the_fullest(monkeypatch, tables, expected):
     data = {name: table(shares) for name, shares in tables.items()}
     assert bounds(monkeypatch, data, seed=1) == ContributionBounds(*expected)
+
+
+def test_rows_with_no_visit_share_their_table_s_budget_and_count_toward_the_fullest_table(monkeypatch):
+    visits, labs = table({1: 0.25}), table({1: 1})
+    visits["visit_id"] = visits["patient_id"]
+    labs["visit_id"] = labs["patient_id"]
+    found = bounds(monkeypatch, {"visits": visits, "labs": labs})
+    assert found.patient_table is None
+    assert list(found.portions.values()) == pytest.approx([1, 3**0.5 / (1 + 3**0.5), 1 / (1 + 3**0.5)])
