@@ -71,7 +71,10 @@ class Sampler:
             drawn, kept, tried = drawn + len(rows[0]), kept + len(chosen[unit][0]), tried + max(map(len, rows))
             if tried > _TRIAL_ROWS and kept < _LEAST_YIELD * tried and kept < _LEAST_YIELD * drawn + 1:
                 raise _no_such_patients(self._conditions)
-            good[unit][chosen[unit][0][wanted - done :]] = False
+            good[unit][surplus := chosen[unit][0][wanted - done :]] = False
+            # A patient with no table of their own would otherwise leave rows in the other tables.
+            last = parents[unit][chosen[unit][0][: wanted - done]].max(initial=-1)
+            good[0][last + 1 :] &= not len(surplus) and done < wanted
             chosen = select(self._tables, parents, np.flatnonzero(good[0]), good)
             done += len(chosen[unit][0])
             yield self._render(decoded, chosen), done

@@ -156,8 +156,13 @@ def test_rows_with_no_parent_that_are_too_few_are_named_as_lost(quick, monkeypat
 def test_a_table_whose_visit_key_is_never_filled_is_learned_under_the_patient(quick):
     tables = {name: own for name, own in hospital(3000).items() if name in ("admissions", "charges")}
     tables["charges"] = tables["charges"].assign(admission_id=None)
-    charges = Synthesizer(epsilon=8).fit(tables).sample()["charges"]
+    model = Synthesizer(epsilon=8).fit(tables)
+    charges = model.sample()["charges"]
     assert charges["admission_id"].isna().all() and len(charges) == pytest.approx(len(tables["charges"]), rel=0.1)
+    for rows in (0, 1, 2):
+        drawn = model.sample(rows, seed=rows)
+        assert len(drawn["admissions"]) == rows
+        assert drawn["charges"]["patient_id"].nunique() <= rows
 
 
 def test_in_a_single_table_the_cells_overrule_the_names(quick, monkeypatch):
