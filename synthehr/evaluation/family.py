@@ -14,7 +14,7 @@ from synthehr.evaluation.study import SIDES, People, Rows, Study, prepare, refus
 from synthehr.io.folders import ALONE
 from synthehr.io.table import Table
 from synthehr.records.extract import Extract
-from synthehr.records.linking import link, patient_tiers
+from synthehr.records.linking import link, patient_tiers, trace
 from synthehr.records.patients import NOBODY
 from synthehr.spec.declared import Declared
 from synthehr.spec.layout import Relation
@@ -102,7 +102,7 @@ def gather(
     refuse_shared_patients(
         *([(e.tables[r.name], r.patient) for r in real.relations if r.patient] for e in extracts[:2])
     )
-    owners = [link(extract) for extract in extracts]
+    owners = [trace(extract).tables for extract in extracts]
     top = listed_patients(real.relations, owners[0])[0]
     owners = [listed_only(own, top) for own in owners]
     tiers = [

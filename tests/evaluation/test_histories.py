@@ -160,6 +160,25 @@ def test_rows_after_a_stay_that_ended_in_death():
     }
 
 
+def test_a_row_with_no_parent_keeps_its_patient_and_one_under_a_stranger_is_named():
+    def tables(seed):
+        own = clinic(seed, 300)
+        labs = own["visits"][["patient_id", "visit_id", "zucker"]].astype({"visit_id": "Int64"})
+        return own | {"labs": labs.assign(visit_id=labs["visit_id"].mask(labs.index % 3 == 0))}
+
+    real, made = tables(1), tables(3)
+    made["labs"].loc[1::30, "visit_id"] = made["visits"]["visit_id"].iloc[0]
+    contents = contents_of(real, tables(2), made)
+    study = contents[-1].timeline.member.study
+    rows = real["labs"].iloc[study.real.source].merge(real["patients"], how="left")
+    assert len(rows) == len(real["labs"])
+    np.testing.assert_array_equal(study.real.values[:, study.place("patients.ende")], rows["ende"])
+    np.testing.assert_array_equal(np.isnan(study.real.values[:, study.place("visits.tag")]), rows["visit_id"].isna())
+    assert [(table, flaw.check, flaw.verdict) for table, flaw in history_flaws(contents, None)] == [
+        ("labs", "key", "fail")
+    ]
+
+
 def test_one_row_for_each_patient_is_named_and_does_not_fail():
     real, holdout, made = (clinic(seed, 300)["visits"] for seed in (1, 2, 3))
     (flaw,) = lost_histories(contents_of(real, holdout, made.drop_duplicates("patient_id"))[0].timeline.member)
