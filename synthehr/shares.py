@@ -22,6 +22,11 @@ PRIVATE_CLASSIFIER = 0.92
 # Of the statistics, before they are divided among the tables.
 
 REPEATED_KEYS, CONTRIBUTION_BOUNDS = 0.004, 0.01
+SIDE_KEYS, TOTALS = 0.02, 0.015
+"""The most for the votes on second keys, and on columns that count or add up a row's children."""
+PART_POWER = 0.5
+"""A table's parts divide its budget by this power of their patients. In plain proportion, the noise in a small part
+would grow twice over: from its few patients, and from its small share."""
 TABLE_WIDTH_POWER = 0.75
 """Tables divide the rest by this power of their widths."""
 BARE_PATIENTS, MOST_FOR_BARE_PATIENTS = 0.08, 0.25
@@ -61,17 +66,32 @@ DISCOVERY_BOOST = 2.0
 
 # Further steps for a table with several rows for each patient.
 
-CHANGES, FINAL_LEVELS, RECURRENCES = 0.05, 0.02, 0.01
-TEST_PRECISION, TEST_GRID, TEST_ZOOM, TEST_ONE_WAY = 0.03, 0.08, 0.04, 0.08
+CHANGES, SWITCHES, FINAL_LEVELS, RECURRENCES = 0.05, 0.03, 0.02, 0.01
+FOLLOW_UP, AGES = 0.03, 0.01
+"""For the exceptions to each number that may be the end of follow-up, and to each that may be an age."""
+RARE_LABELS = 0.08
+"""In place of RARE_VALUES in a list of events, where a count of rows would not show that any are still unnamed."""
+TEST_PRECISION, TEST_GRID, TEST_ZOOM, TEST_ONE_WAY = 0.03, 0.07, 0.04, 0.14
 """For a long table of tests, each of which gets a density."""
+SPARSE_ROWS, SPARSE_WEIGHTS = 0.02, 0.01
+SPARSE_TESTS = 1.2
+"""A wide table's sparse tests take the shares of a long table's, times this and their part of the columns, if less."""
 
 # Of what such a table has left once its schema is known.
 
 TRANSITIONS = 0.25
-LIST, TRANSITIONS_BESIDE_A_LIST = 0.43, 0.12
-"""A list of events has few transitions but its own, so it takes most of theirs."""
 ENDINGS = 0.2
 """Of the transitions' part."""
+SERIES, MOST_FOR_SERIES = 0.4, 0.85
+"""The series get the first if the chain has many columns of its own, and up to the second if it has none."""
+
+# Of what the series get. The copula of their summaries has the rest.
+
+CENSUS, TWIN_SERIES, MEMORY, MARGINS = 0.12, 0.02, 0.18, 0.2
+RECURRENCE, WINDOW, OCCASIONS, RESIDUALS = 0.15, 0.02, 0.1, 0.12
+"""Of what those four leave."""
+BOUND = 0.06
+"""Of one query's part, to choose its bound."""
 
 # Of what a table with codes has left once its schema is known.
 CODES, CODE_GROUPS_FOR_ALL = 0.82, 800

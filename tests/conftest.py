@@ -22,7 +22,9 @@ def private_ledger(tmp_path_factory):
 @pytest.fixture
 def quick(monkeypatch):
     """Few training steps, for tests that are not about accuracy."""
+    from synthehr.fit import series
     from synthehr.models import dpctgan, dpgan, head
+    from synthehr.models.series import copula
 
     for model in (dpctgan, dpgan):
         monkeypatch.setattr(model, "PLAN", replace(model.PLAN, steps=10))
@@ -31,6 +33,9 @@ def quick(monkeypatch):
     monkeypatch.setattr(dpctgan, "_ROUND_STEPS", 30)
     monkeypatch.setattr(dpctgan, "_LAST_STEPS", 60)
     monkeypatch.setattr(head, "_ROWS", 2000)
+    monkeypatch.setattr(copula, "_ROUNDS", 3)
+    monkeypatch.setattr(series, "_MOST", 6000)
+    monkeypatch.setattr(series, "_ROWS_FOR_RULES", 8000)
 
 
 @pytest.fixture(scope="session")

@@ -184,6 +184,49 @@ def neighbouring_histories(seed, neighbour, linked=True, **options):
     return first, second, max({"B20": 2, "F32.9": 1}.get(code, 0) for code in codes) * linked
 
 
+# The added patient's rows in a wide table. They are beyond the end of follow-up, and their flag goes off again.
+STAYS = {
+    "600 full rows": [
+        {"hours": 3 * row, "pulse": 200 * (row % 2), "lactate": 9.9, "urea": 1, "septic": row % 2} for row in range(600)
+    ],
+    "odd cells": [{"hours": hours, "pulse": 1e308, "lactate": "high", "urea": "NA"} for hours in ("never", -1e300, 1)],
+}
+
+
+def neighbouring_stays(neighbour):
+    rng = np.random.default_rng(0)
+    lengths, followed = rng.integers(4, 14, PATIENTS * 2), rng.integers(50, 900, PATIENTS * 2)
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    sent, level = rng.random(len(owner)) < 0.2, rng.normal(size=len(lengths))[owner]
+    hours = pd.DataFrame(
+        {
+            "patient_id": owner,
+            "hours": np.sort(owner + rng.random(len(owner))) % 1 * followed[owner] // 1,
+            "pulse": (80 + 10 * level + rng.normal(0, 5, len(owner))).round(),
+            "lactate": np.where(sent, np.exp(level / 2).round(1), np.nan),
+            "urea": np.where(sent, rng.integers(5, 60, len(owner)), np.nan),
+        }
+    )
+    hours["septic"] = ((level > 0.7) & (hours["hours"] > followed[owner] / 2)).astype(int)
+    events = hours[["patient_id", "hours"]][rng.random(len(owner)) < 0.25]
+    tables = {
+        "patients": pd.DataFrame({"patient_id": np.arange(len(lengths)), "followed": followed}),
+        "observations": hours,
+        "problems": events.assign(problem=rng.choice(list("ABCDEF"), len(events))),
+    }
+    added = {
+        "patients": [{"followed": 1}],
+        "observations": STAYS[neighbour],
+        "problems": [{"hours": 5_000 * sign, "problem": name} for sign in (1, -1) for name in "ABCDEF"],
+    }
+    larger = {
+        name: with_rows(own, [{"patient_id": "added", **row} for row in added[name]]) for name, own in tables.items()
+    }
+    options = {"epsilon": 20, "target": "septic", "uniform": True}
+    first = Tape(tables, options)
+    return first, Tape(larger, options, replaying=first), 0
+
+
 def check_same_release(first, second, tier):
     assert len(first.files) >= 4
     assert [name for name in first.files if first.files[name] != second.files[name]] == []

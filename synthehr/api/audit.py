@@ -30,6 +30,7 @@ from synthehr.privacy.shard import Shard
 from synthehr.records.cohort import Cohort
 from synthehr.records.extract import Extract
 from synthehr.records.queries import Encoding, Focus
+from synthehr.records.series.queries import FilledCells
 from synthehr.records.views import TEXT, FrequentValues, Partition
 
 CANARIES = 1_500
@@ -108,6 +109,13 @@ class _Audit:
         gate = self.with_canaries(rows)
         return gate.sums("audit", [Partition(source=_MARK, words=self.words)], [gate.left])[0].values[1:]
 
+    def series(self) -> np.ndarray:
+        """A sum over whole sequences. A canary's features are far longer than the bound, and must be clipped."""
+        gate = self.with_canaries(_HISTORY_ROWS)
+        label = Partition(source=_MARK, words=self.words)
+        query = FilledCells((label,), (float(_HISTORY_ROWS),), cap=_CAP, limit=_HISTORY_ROWS, bound=1)
+        return gate.sums("audit", [query], [gate.left])[0].values[1:]
+
     def keys(self, rows: int = 1) -> np.ndarray:
         gate = self.with_canaries(rows, crowd=int(9 / self.budget.mu) + 2)
         (found,) = gate.frequent_values("audit", [FrequentValues(source=_MARK)], gate.left, 1.0, pooled=False).counts
@@ -175,6 +183,7 @@ def audit(
         ("choices", few, lambda: choices, statistics),
         ("critic", everyone, run.gradients, critic),
         ("sums of histories", everyone, lambda: run.sums(_HISTORY_ROWS), statistics),
+        ("sums of series", everyone, run.series, statistics),
         ("keys of histories", everyone, lambda: run.keys(_HISTORY_ROWS), statistics),
         ("critic on histories", everyone, lambda: run.gradients(_HISTORY_ROWS), critic),
     ]

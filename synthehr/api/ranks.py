@@ -22,6 +22,8 @@ from synthehr.records import lists, queries, views
 from synthehr.records.extract import Extract
 from synthehr.records.linking import link
 from synthehr.records.patients import key_hashes
+from synthehr.records.series import observations
+from synthehr.records.series import queries as series
 from synthehr.storage.model import Fitted
 from synthehr.storage.modelfile import from_members, to_members
 
@@ -82,7 +84,10 @@ def _refuse_overlap(channel: Channel, extract: Extract, hashes: np.ndarray) -> N
 def across_ranks(synthesizer: "Synthesizer", data: DataSource, progress: Progress) -> Fitted:
     """Ranks that hold the very same table share out its patients. Otherwise each table is that rank's own part."""
     channel = Channel(
-        kind for module in (lists, queries, views) for kind in vars(module).values() if isinstance(kind, type)
+        kind
+        for module in (lists, observations, queries, series, views)
+        for kind in vars(module).values()
+        if isinstance(kind, type)
     )
     path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
     fitting = Fitting(synthesizer, data if path is None else path.replace(RANK_MARK, str(rank())))

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from synthehr.cells.text import Parts, groups, matches, position, readings
 
 DAY = 86_400
+YEAR = 365.25 * DAY
 FIRST_YEAR, LAST_YEAR = 1800, 2300
 GRAINS = np.array([DAY, 3600, 900, 300, 60, 1], dtype=float)
 # Two-digit years up to this one are read as 20xx, as spreadsheets do.

@@ -53,7 +53,6 @@ _BIRTH = r".*(birth|\bborn\b|\b[dy]ob\b|geb|naiss|nacim|nasc).*"
 _AGE = r"(\w+ )?(age|alter|edad|idade|età|âge|leeftijd)( (in )?(years|yrs|group|band)| at \w+)?"
 # Events in an extract seldom spread over this many years, and births nearly always do.
 _YEARS_OF_BIRTHS = 20
-_YEAR = 365.25 * dates.DAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +90,9 @@ class Coded:
 
     def _parsed(self, codes: np.ndarray) -> np.ndarray:
         cells = self.values.take(pa.array(codes, mask=codes == NOBODY)).fill_null("")
-        return dates.parse_dates(cells) / _YEAR + 1970 if self.mostly(Format.DATE) else numbers.parse_numbers(cells)
+        return (
+            dates.parse_dates(cells) / dates.YEAR + 1970 if self.mostly(Format.DATE) else numbers.parse_numbers(cells)
+        )
 
     @cached_property
     def trait(self) -> Trait | None:

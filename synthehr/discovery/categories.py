@@ -90,6 +90,10 @@ def bin_counts(vocabulary: Vocabulary, view: Partition, answer: Noisy, scorer: S
     least = -ndtri(min(_FALSE_POOLS * passing / len(view.pools), 0.5))
     needed += [max(least, FIRM if pool.endswith("|") else SIGNIFICANT) for pool in view.pools]
     mass[mass < sigma * np.array(needed)] = 0
+    # In histories a word is found by its patients and counted by its rows, of which a rare event has very few.
+    uncounted = {*words} - {*vocabulary.counts, *vocabulary.hints, *vocabulary.guessed}
+    if not vocabulary.spec.declared.values:
+        mass[1 : 1 + len(words)] = np.maximum(mass[1 : 1 + len(words)], [sigma / 4 * (w in uncounted) for w in words])
     group_marks = [scorer.rule_names.index(pool.split("|")[0], ORDINARY) for pool in view.pools]
     return mass, np.array([EMPTY, *word_marks(vocabulary, words, scorer), *group_marks])
 

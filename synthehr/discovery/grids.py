@@ -5,8 +5,8 @@ from scipy.optimize import nnls
 
 from synthehr.cells.formats import SMALL_LIMIT, Format
 from synthehr.columns.column import ColumnSpec
-from synthehr.discovery.density import Heaps
 from synthehr.privacy.answers import Noisy
+from synthehr.schema.density import Heaps
 
 _OCTAVES = 2.0 ** np.arange(54)
 # The sigmas that a bin needs: on its own (a hundred empty ones compete), near others, and beside one.

@@ -74,7 +74,7 @@ def _vote_on_sparse(voter: Voter, specs: Sequence[ColumnSpec]) -> None:
         cells = Partition(source=source, pools=(OTHER,))
         views.append(Split(by=cells, views=(cells, cells, Roundness(source=source)), boosts=(0, *[_SPARSE_BOOST] * 2)))
     # A rehearsal answers none of these, and needs none.
-    answers = voter.vote(views, shares.KINDS * min(1, len(views) / voter.width))
+    answers = voter.vote(views, shares.KINDS * min(2, 8 * len(views) / voter.width), sharpness=4)
     for spec, view, answer in zip(specs, views, answers, strict=False):
         counts = answer.significant(_GRAIN_SIGMAS)
         words, numbers = counts[view.by.size + 1], counts[2 * view.by.size :]

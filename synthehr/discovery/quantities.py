@@ -10,11 +10,11 @@ from synthehr.columns.column import ColumnSpec
 from synthehr.css.scoring import EMPTY, ORDINARY, Scorer
 from synthehr.discovery import grids
 from synthehr.discovery.categories import rule_of, word_marks
-from synthehr.discovery.density import Density, fit_density
 from synthehr.discovery.kinds import roundness_of, stepped
 from synthehr.discovery.vocabulary import Vocabulary
 from synthehr.privacy.answers import FIRM, Noisy, combine
-from synthehr.records.views import OTHER, Partition
+from synthehr.records.views import OTHER, Partition, rows_in
+from synthehr.schema.density import Density, fit_density
 from synthehr.schema.fields import Field
 
 # The model sees about this many levels of equal mass; decoding follows the finer density within them.
@@ -32,6 +32,8 @@ _CONFIRMED, _CLEAR = 2.0, 5.0
 # The sigmas that a weekday or an hour needs. The empty hours of a clinic's night then get about one sigma in all.
 _IN_A_DOMAIN = 1.5
 _SPARSE = 0.1
+# If all but this share of patients have the same number of rows, and noise explains the rest, it is a schedule.
+_SCHEDULE = 0.1
 # Beyond a censoring limit, up to this many sigmas and a tenth of the censored cells are taken for the fit's own spill.
 _CENSORED_SIGMAS = 4
 
@@ -284,6 +286,10 @@ class DensityFit:
         if self.density is None:
             return np.array([0.0, 1.0]), np.zeros(1)
         edges, mass = self.density.edges, self.density.mass
+        top = int(mass.argmax())
+        rows = self.vocabulary.source.column.startswith(rows_in(0)[:-1]) and edges[top] > 2 and np.diff(edges)[top] == 1
+        if rows and mass.sum() - mass[top] < min(FIRM * sigma * len(mass) ** 0.5, _SCHEDULE * mass.sum()):
+            return edges[top : top + 2], mass[top : top + 1]
         trim = min(sigma * (_TRIM_WHOLE_VALUES if self._few_values() else _TRIM), mass.sum() / 4)
         kept = np.flatnonzero((np.cumsum(mass) > trim) & (np.cumsum(mass[::-1])[::-1] > trim))
         return edges[kept[0] : kept[-1] + 2], mass[kept[0] : kept[-1] + 1]

@@ -1,7 +1,7 @@
 """Learns a table's schema through the gate, step by step."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -39,13 +39,20 @@ _RECOUNT = 16
 
 
 def discover(
-    analyst: Analyst, specs: list[ColumnSpec], orders: Sequence[tuple[str, str]], declared: Declared, scorer: Scorer
+    analyst: Analyst,
+    specs: list[ColumnSpec],
+    orders: Sequence[tuple[str, str]],
+    declared: Declared,
+    scorer: Scorer,
+    count_apart: Callable[[Sequence[Vocabulary]], Mapping[str, Field | None]] = lambda _: {},
 ) -> Schema:
-    """`specs` have their kinds, spellings and order already."""
+    """`specs` have their kinds, spellings and order already. `count_apart` may give some columns' fields, by name."""
     vocabularies = without_identifiers(discover_vocabulary(analyst, specs), specs)
     measure_caseloads(analyst, specs)
     cut_ages(specs)
-    found = _count(analyst, [own for own in vocabularies if not own.listed], scorer)
+    apart, plain = count_apart(vocabularies), [own for own in vocabularies if not own.listed]
+    counted = iter(_count(analyst, [own for own in plain if own.spec.name not in apart], scorer))
+    found = [apart[own.spec.name] if own.spec.name in apart else next(counted) for own in plain]
     fields = [field for field in found if field is not None]
     lists = _lists(analyst, specs, vocabularies, fields, scorer)
     names = [spec.name for spec in specs]
@@ -88,7 +95,7 @@ def _lists(
 def check_formulas(specs: Sequence[ColumnSpec], types: Mapping[str, Kind]) -> None:
     for spec in specs:
         for needed in spec.declared.inputs() if spec.declared.formula else []:
-            if not types[needed].ordered:
+            if not (types[needed].ordered or types[needed].name == "empty"):
                 raise SynthehrError(f"The formula for {spec.name!r} needs {needed!r} to be a number; declare it so.")
 
 

@@ -26,6 +26,8 @@ from synthehr.records.views import TEXT, TICK, FrequentValues
 
 # Unnamed values in this share of all cells earn the whole of a further round.
 _LONG_TAIL = 0.005
+# A list of events has no more fields than this, with those for its times.
+_EVENT_FIELDS = 7
 _OPPOSITES = (
     ("yes", "no"),
     ("y", "n"),
@@ -72,7 +74,8 @@ def discover_vocabulary(analyst: Analyst, specs: list[ColumnSpec]) -> list[Vocab
     sparse = {
         id(v): len(v.spikes) for v in everything if any(s.values[0] > analyst.total / 2 for s in v.spikes.values())
     }
-    _find_rarer(analyst, [*wordy, *(v for v in everything if id(v) in sparse)], shares.RARE_VALUES)
+    rare = shares.RARE_LABELS if analyst.histories and len(everything) <= _EVENT_FIELDS else shares.RARE_VALUES
+    _find_rarer(analyst, [*wordy, *(v for v in everything if id(v) in sparse)], rare)
     lumpy = [v for v in everything if len(v.spikes) > sparse.get(id(v), np.inf)]
     tails = analyst.vote([v.remainder() for v in wordy], shares.TAIL_SIZES, sharpness=2)
     unnamed = {id(v): tail.significant()[-1] for v, tail in zip(wordy, tails, strict=True)}

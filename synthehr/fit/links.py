@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from synthehr import shares
 from synthehr.cells.formats import Format
 from synthehr.columns.column import ColumnSpec
 from synthehr.columns.kind import Source
@@ -18,8 +19,6 @@ from synthehr.spec.layout import Relation
 from synthehr.spec.parts import side_keys
 from synthehr.storage.model import TableModel, lineage
 
-SIDE_KEYS, TOTALS = 0.02, 0.015
-"""The most of the statistics, before they are divided among the tables."""
 # No more is spent than would measure one histogram to this share of the patients.
 _PRECISION = 1 / 1000
 # Among a hundred bins, a false one would tie some keys to the wrong rows.
@@ -46,7 +45,7 @@ class LinkBudget:
         enough, tables = (_PRECISION * patients) ** -2, [job.relation for job in jobs if job.relation]
         keyed = any(side_keys(job.relation, relations) for job in jobs if job.relation and job.focus.cap)
         nested = any(own.parent for own in tables) or (jobs[0].relation is not None and len(jobs) > 1)
-        return cls(min(SIDE_KEYS * gate.left, enough) * keyed, min(TOTALS * gate.left, enough) * nested)
+        return cls(min(shares.SIDE_KEYS * gate.left, enough) * keyed, min(shares.TOTALS * gate.left, enough) * nested)
 
 
 def learn_links(

@@ -80,6 +80,8 @@ class Learned:
     """For each variable that tells of a death, the levels that do."""
     inherited: dict[int, Field] = field(default_factory=dict)
     """The fields of its ancestors, by their places among its variables."""
+    table: str | None = None
+    """Its name at the gate."""
 
     @property
     def fields(self) -> dict[int, Field]:
@@ -134,8 +136,9 @@ def train(
     unruled: Sequence[int | None] = (),
     inherited: Mapping[int, Field] | None = None,
     steady: Collection[str] = (),
+    ruled: bool = True,
 ) -> tuple[Schema, Mixture]:
-    """Spend the table's budget, but for `reserved`, on its generator and on the rules that this suggests.
+    """Spend the table's budget, but for `reserved`, on its generator and, if `ruled`, on the rules that this suggests.
 
     No rule is about the levels of `unruled` fields. None changes those, or the `steady` columns of a sequence.
     """
@@ -151,7 +154,7 @@ def train(
     for_codes = codes.claim(schema) * (analyst.left - reserved)
     spare = analyst.left - reserved - for_codes
     for_rules = min(analyst.whole(shares.RULES), spare / 2)
-    for_rules *= analyst.linked and can_confirm(for_rules, domain.total)
+    for_rules *= ruled and analyst.linked and can_confirm(for_rules, domain.total)
     with few_threads(int(domain.starts[-1])):
         mixture = model.train(gate, domain, job.stream, spare - for_rules, job.plan, job.progress)
     if for_rules:

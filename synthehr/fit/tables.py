@@ -31,6 +31,8 @@ from synthehr.spec.roles import Roles
 
 # A history's place, gaps and parent cost about as much as this many columns.
 _HISTORY_COLUMNS = 6
+# Longer histories hold more series, so each doubling of the cap counts as this many more.
+_OF_A_DOUBLING = 2
 
 
 def plan_tables(
@@ -94,9 +96,10 @@ def learn_all(
 ) -> list[Learned]:
     """The gate is focused on the first job, and `tiers` are its patients' weights."""
     claims = [
-        (job.width + _HISTORY_COLUMNS * bool(place)) ** shares.TABLE_WIDTH_POWER
+        (job.width + (_HISTORY_COLUMNS + _OF_A_DOUBLING * math.log2(job.focus.cap) if job.focus.cap else 0))
+        ** shares.TABLE_WIDTH_POWER
         * (1 if job.focus.table is None else bounds.portions[job.focus.table])
-        for place, job in enumerate(jobs)
+        for job in jobs
     ]
     portions = [claim / sum(claims[place:]) for place, claim in enumerate(claims)]
     if jobs[0].relation is None:

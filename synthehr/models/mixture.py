@@ -15,7 +15,7 @@ _RESCALINGS = 2
 # A variable is balanced against the levels drawn just before it, this many at most.
 _BALANCED_LEVELS = 512
 
-_NOTHING: Mapping[int, np.ndarray] = {}
+NOTHING: Mapping[int, np.ndarray] = {}
 
 Allowed = Sequence[tuple[int, int, np.ndarray]]
 """Two variables, and which pairs of their levels may occur."""
@@ -92,8 +92,8 @@ class Mixture:
         rng: np.random.Generator,
         allowed: Allowed = (),
         balanced: bool = False,
-        known: Mapping[int, np.ndarray] = _NOTHING,
-        transitions: Mapping[int, np.ndarray] = _NOTHING,
+        known: Mapping[int, np.ndarray] = NOTHING,
+        transitions: Mapping[int, np.ndarray] = NOTHING,
         endings: Sequence[Ending] = (),
     ) -> np.ndarray:
         """One row from each of these components. `transitions` multiply a variable's chances, levels by rows."""

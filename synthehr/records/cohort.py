@@ -19,12 +19,13 @@ from synthehr.records.queries import (
     GroupRanks,
     Ones,
     PairMarginal,
-    Presence,
     Recurrences,
     Sketch,
     TierSizes,
 )
 from synthehr.records.rows import HistoryRows, Population
+from synthehr.records.series.queries import Bounded, Tracked
+from synthehr.records.series.reading import SeriesRows
 from synthehr.records.unpacking import Entries
 from synthehr.records.views import FrequentValues, Partition, Split, View
 
@@ -38,9 +39,10 @@ class Cohort:
     def __init__(self, extract: Extract, scorers: Mapping[str, Scorer], tiered: bool) -> None:
         self._population, self._scorers = Population(extract, scorers, tiered), scorers
         self.tiers = self._population.tiers
+        self._series: dict[str, SeriesRows] = {}
         self.prepare(Focus())
 
-    def prepare(self, instruction: Focus | Listed | Encoding) -> None:
+    def prepare(self, instruction: Focus | Listed | Encoding | Tracked) -> None:
         match instruction:
             case Focus():
                 self._focus(instruction)
@@ -48,10 +50,14 @@ class Cohort:
                 self._unpack(instruction)
             case Encoding():
                 self._encode(instruction)
+            case Tracked():
+                self._series[self._name] = SeriesRows(self._history, *self._encoders)
+                self._series[self._name].track(instruction)
 
     def _focus(self, instruction: Focus) -> None:
         self._table = table = self._population.rows_of(instruction)
-        scorer = self._scorers[next(iter(self._scorers)) if instruction.table is None else instruction.table]
+        self._name = next(iter(self._scorers)) if instruction.table is None else instruction.table
+        scorer = self._scorers[self._name]
         if instruction.order is not None and isinstance(table, HistoryRows):
             table.arrange(Encoder(table.batches[0], scorer).ticks(instruction.order), instruction.order.column)
         self.rows = Rows(table.patients, table.shares)
@@ -81,8 +87,8 @@ class Cohort:
         self.sizes = table.sizes = [view.size for view in views]
         self.sizes += [self._history.above.sizes[field] for field in inherited]
         shape, kind = (len(table.patients), len(self.sizes)), np.min_scalar_type(-max(self.sizes))
-        self.levels = table.levels = np.empty(shape, dtype=kind, order="F")
-        for field, view in enumerate(views):
+        self.levels = table.levels = np.zeros(shape, dtype=kind, order="F")
+        for field, view in (own for own in enumerate(views) if own[1].size > 1):
             parts = [own.split(view)[1] if isinstance(view, Split) else own.bins(view) for own in self._encoders]
             self.levels[:, field] = np.concatenate(parts)
         if inherited:
@@ -117,7 +123,7 @@ class Cohort:
                 return np.concatenate([encoder.bins(query) for encoder in self._encoders])
 
     def features(
-        self, query: Sketch | Presence | Exceptions | LaterCounts | Cooccurrence
+        self, query: Sketch | Exceptions | LaterCounts | Cooccurrence | Bounded
     ) -> tuple[Rows, Iterator[Features]]:
         blocks = [np.s_[start : start + _BLOCK_ROWS] for start in range(0, len(self.rows.patients), _BLOCK_ROWS)]
         match query:
@@ -136,9 +142,11 @@ class Cohort:
             case Cooccurrence():
                 members = list(map(self._members, query.views, query.later))
                 return self.rows, (query.of(self.levels[own].T, [m[:, own] for m in members]) for own in blocks)
-        above, (parents, lists) = self._history.above, np.unique(self._history.parents, return_inverse=True)
-        shares = np.broadcast_to(above.shares, len(above.patients))[parents]
-        return Rows(above.patients[parents], shares), iter([query.of(self.levels, lists)])
+        series = self._series.get(self._name) or SeriesRows(self._history, *self._encoders)
+        rows, found = series.features(query, self._series)
+        return rows, (
+            found[start : start + _BLOCK_ROWS].astype(float) for start in range(0, found.shape[0], _BLOCK_ROWS)
+        )
 
     def hashes(self, query: GroupRanks) -> np.ndarray:
         return key_hashes(self._table.table, query.column)

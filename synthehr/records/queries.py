@@ -138,31 +138,3 @@ class Sketch:
     def of(self, levels: np.ndarray) -> np.ndarray:
         """The features of rows of levels, which have a column for each of `fields`."""
         return np.hstack([block[column] for block, column in zip(self.features, levels.T, strict=True)])
-
-
-@dataclass(frozen=True, eq=False)
-class Presence:
-    """For each level of a field, the summed features of the parents that have it; then how many have each twice.
-
-    A parent counts with the weight of its own row, and its whole contribution is clipped in L2 norm.
-    """
-
-    field: int
-    size: int
-    given: tuple[int, ...]
-    features: tuple[np.ndarray, ...]
-    """For each of those fields, a row of features for each level. They are read from one row of a parent."""
-    clip: float
-
-    @property
-    def measurement(self) -> Moments:
-        traits = sum(block.shape[1] for block in self.features)
-        return Moments((self.size, self.size, traits, 1), np.eye(4, k=2, dtype=bool), self.clip)
-
-    def of(self, levels: np.ndarray, lists: np.ndarray) -> np.ndarray:
-        """By list: the levels that it has, those that it has again, its features, and 1. `lists` run from 0."""
-        firsts = np.unique(lists, return_index=True)[1]
-        counts = np.bincount(lists * self.size + levels[:, self.field], minlength=len(firsts) * self.size)
-        counts = counts.reshape(-1, self.size)
-        traits = [block[levels[firsts, field]] for field, block in zip(self.given, self.features, strict=True)]
-        return np.hstack([counts > 0, counts > 1, *traits, np.ones((len(firsts), 1))])

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +17,9 @@ from synthehr.columns.kind import Cells, quantity_kind
 from synthehr.css.scoring import Scorer
 from synthehr.errors import SynthehrError, require_column
 from synthehr.models.codes.draw import code_bins
+from synthehr.models.mixture import NOTHING
 from synthehr.sampling import repairs
-from synthehr.schema.draws import draw_bins, draw_ticks
+from synthehr.schema.draws import bins_at, draw_bins, draw_ticks
 from synthehr.schema.fields import Field, PerTest, Schema
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -41,6 +43,9 @@ def meets(cells: Cells, condition: Condition, column: Column) -> np.ndarray:
 class Surroundings:
     """What other rows have to say about a block of rows. By default, nothing."""
 
+    ranks: Mapping[int, np.ndarray] = NOTHING
+    """For the fields of series, where each row's value lies among the filled cells, from 0 to 1, or NaN."""
+
     def numbers(self, name: str) -> np.ndarray | float:
         """A column of another row, which one of these rows' is counted from."""
         return 0.0
@@ -60,7 +65,11 @@ class Decoder:
         self, levels: np.ndarray, rng: np.random.Generator, around: "Surroundings | None" = None
     ) -> dict[str, Cells]:
         """All columns but identifiers, for rows of levels (one array row for each variable, the fields first)."""
-        bins = [draw_bins(field, row, rng) for field, row in zip(self.schema.fields, levels, strict=False)]
+        ranked = around.ranks if around else NOTHING
+        bins = [
+            row if place in ranked else draw_bins(field, row, rng)
+            for place, (field, row) in enumerate(zip(self.schema.fields, levels, strict=False))
+        ]
         later = {}
         for own, codes in zip(self.schema.codes, code_bins(self.schema, levels), strict=True):
             if own.listed:
@@ -188,7 +197,7 @@ class _Decoding:
             for own in self._decoder.banded
             if own.bands and own.bands.of == column.name
         ]
-        if not banded or cells.numbers is None:
+        if not banded or cells.numbers is None or column.fields[0] in self._around.ranks:
             return cells
         (place, *_) = column.fields
         return cells.take(
@@ -242,19 +251,31 @@ class _Decoding:
 
     def parts(self, column: Column) -> list[Cells]:
         places = self._decoder.columns[column.parent or column.name].fields
-        return [self._field(column, self._fields[place], self._bins[place]) for place in places]
+        return [self._part(column, place) for place in places]
+
+    def _part(self, column: Column, place: int) -> Cells:
+        field = self._fields[place]
+        if (ranks := self._around.ranks.get(place)) is None:
+            return self._field(column, field, self._bins[place])
+        rows, within = np.flatnonzero(~np.isnan(ranks)), np.zeros(len(ranks))
+        bins = np.full(len(ranks), np.argmax(field.mass * field.blank_bins))
+        bins[rows], within[rows] = bins_at(field.filled_mass, ranks[rows])
+        return self._field(column, field, bins, within)
 
     def _measurements(self, column: Column, tests: PerTest, named: np.ndarray) -> Cells:
-        levels, shares, groups = self._bins[column.fields[0]] - 1, np.array(tests.ranks), np.array(tests.groups)[named]
-        ranks = shares[groups, levels] + self._rng.random(len(groups)) * np.diff(shares)[groups, levels]
+        groups, exact = np.array(tests.groups)[named], self._around.ranks.get(column.fields[0])
+        if (ranks := exact) is None:
+            levels, shares = self._bins[column.fields[0]] - 1, np.array(tests.ranks)
+            ranks = shares[groups, levels] + self._rng.random(len(groups)) * np.diff(shares)[groups, levels]
         index, numbers = np.zeros(len(groups), dtype=np.int64), np.zeros(len(groups))
         for group, part in enumerate(tests.parts):
-            rows, below = np.flatnonzero(groups == group), np.cumsum(part.mass)
-            cells = self._field(column, part, np.searchsorted(below[:-1], ranks[rows] * below[-1], side="right"))
+            rows = np.flatnonzero(groups == group)
+            bins, within = bins_at(np.array(part.mass), ranks[rows])
+            cells = self._field(column, part, bins, None if exact is None else within)
             index[rows], numbers[rows] = cells.index, cells.numbers
         return Cells(cells.words, index, numbers)
 
-    def _field(self, column: Column, field: Field, bins: np.ndarray) -> Cells:
+    def _field(self, column: Column, field: Field, bins: np.ndarray, within: np.ndarray | None = None) -> Cells:
         words, starts = self._decoder.words(column, field)
         counted = bins >= field.view.first_interval
         index = np.where(counted, 0, bins)
@@ -264,7 +285,8 @@ class _Decoding:
         if not source.ordered:
             return Cells(pa.array(words), index)
         ticks = np.full(len(bins), np.nan)
-        ticks[counted] = draw_ticks(field, bins[counted] - field.view.first_interval, self._rng)
+        within = None if within is None else within[counted]
+        ticks[counted] = draw_ticks(field, bins[counted] - field.view.first_interval, self._rng, within)
         if source.since is not None:
             ticks += source.scale.ticks(self.numbers(source.since.column) / source.step)
         return Cells(pa.array(words), index, _in_units(ticks, column, field))

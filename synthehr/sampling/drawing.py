@@ -1,30 +1,19 @@
 """Whole patients as levels: a row of the first table, and their rows in every table below it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from synthehr.css.scoring import EMPTY, ORDINARY
-from synthehr.models.codes.draw import code_bins, with_codes
+from synthehr.models.codes.draw import code_bins
 from synthehr.models.mixture import Mixture
-from synthehr.records.views import GAP
-from synthehr.schema.history import lay_out
+from synthehr.sampling.children import Rows, allowed_in, draw_below, patients_of
 from synthehr.storage.model import Fitted, TableModel
+
+__all__ = ["Drawer", "Rows", "patients_of", "select"]
 
 # Enough patients to size a block and the top-up to about a percent.
 _PILOT_PATIENTS, _FIRST_PILOT, _PILOT_ROWS = 4_000, 64, 40_000
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    levels: np.ndarray
-    """Variables by rows, and below them the bins of the table's codes."""
-    parents: np.ndarray
-    """Each row's place in the parent table, rising. In the first table, its own place."""
-
-    def __len__(self) -> int:
-        return len(self.parents)
 
 
 def select(
@@ -46,19 +35,11 @@ def select(
     return found
 
 
-def patients_of(tables: Sequence[TableModel], parents: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each table, the patient of each row."""
-    found: list[np.ndarray] = []
-    for table, own in zip(tables, parents, strict=True):
-        found.append(own if table.parent is None else found[table.parent][own])
-    return found
-
-
 class _Table:
     """What drawing needs to know of one table."""
 
     def __init__(self, fitted: Fitted, place: int) -> None:
-        model, mixture = fitted.tables[place], fitted.chains[place].mixture
+        model = fitted.tables[place]
         self.scorer, self.schema = model.scorer(fitted.policy), model.layout
         fields, names = self.schema.fields, self.scorer.rule_names
         self.marks, self._list_marks = (
@@ -72,15 +53,7 @@ class _Table:
         self.sensitive = self.tiers is not None or any(
             self.scorer.groups[mark] for marks in self.marks + self._list_marks for mark in marks
         )
-        self.allowed = self.schema.allowed(mixture.sizes)
-        if model.history is None:
-            return
-        self.allowed += model.history.dynamics.endings(self.schema)
-        position = len(fields)
-        if (gap := self.schema.field_of(GAP)) is not None and (self.marks[gap] != EMPTY).any():
-            mask = np.ones((mixture.sizes[gap], mixture.sizes[position]), dtype=np.float32)
-            mask[self.marks[gap] == EMPTY, 1:] = 0
-            self.allowed.append((gap, position, mask))
+        self.allowed = allowed_in(model, fitted.chains[place])
 
     def dimensions(self, levels: np.ndarray) -> np.ndarray:
         marks = {
@@ -138,7 +111,7 @@ class Drawer:
         if early:
             return self._below(first[:, rng.permutation(np.flatnonzero(kept))])
         chosen = select(self._fitted.tables, [rows.parents for rows in drawn], rng.permutation(np.flatnonzero(kept)))
-        return [Rows(rows.levels[:, own], parents) for rows, (own, parents) in zip(drawn, chosen, strict=True)]
+        return [rows.take(own, parents) for rows, (own, parents) in zip(drawn, chosen, strict=True)]
 
     def _shortfalls(self, drawn: Sequence[Rows]) -> np.ndarray:
         if (own := self.tables[0].tiers) is not None:
@@ -151,11 +124,4 @@ class Drawer:
         return np.asarray(self._shortfall[np.minimum(tiers, len(self._shortfall) - 1)])
 
     def _below(self, first: np.ndarray) -> list[Rows]:
-        drawn = [Rows(with_codes(self.tables[0].schema, first, self._rng), np.arange(first.shape[1]))]
-        for model, chain, table in list(zip(self._fitted.tables, self._fitted.chains, self.tables, strict=True))[1:]:
-            assert model.parent is not None and model.history is not None
-            above = (self._fitted.tables[model.parent].layout, drawn[model.parent].levels)
-            parents, position, given = lay_out(model.history, *above, self._rng)
-            levels = chain.draw(given, position, self._rng, table.allowed)
-            drawn.append(Rows(with_codes(table.schema, levels, self._rng), parents))
-        return drawn
+        return draw_below(self._fitted.tables, self._fitted.chains, first, self._rng)

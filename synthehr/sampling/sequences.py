@@ -7,14 +7,13 @@ from synthehr.columns.column import Column
 from synthehr.columns.kind import Cells, Source, borrowed, quantity_kind
 from synthehr.columns.quantities import cycles
 from synthehr.records.views import GAP, PARENT, START
+from synthehr.sampling.children import Rows
 from synthehr.sampling.decoding import Decoder, Surroundings
-from synthehr.sampling.drawing import Rows
-from synthehr.sampling.timeline import Timeline, Window
+from synthehr.sampling.timeline import Timeline, Window, within_limit
 from synthehr.schema.draws import quantiles
 from synthehr.schema.fields import Field
 from synthehr.schema.history import Clock, History
 
-_YEAR = 365.25 * dates.DAY
 # The far tails of the times may be noise, and sequences would spread into them.
 _STRAY_TAIL = 0.003
 
@@ -41,7 +40,7 @@ class Sequences(Surroundings):
     """Rows that stand in order, with those of one parent together."""
 
     def __init__(self, decoder: Decoder, history: History, rows: Rows, above: Ancestry) -> None:
-        parents = rows.parents
+        parents, self.ranks, self._planned = rows.parents, rows.ranks, rows.times
         self._decoder, self._history, self._parents, self._above = decoder, history, parents, above
         self._first, self._last = np.searchsorted(parents, parents), np.searchsorted(parents, parents, "right") - 1
         self._times: np.ndarray | None = None
@@ -112,19 +111,19 @@ class Sequences(Surroundings):
         revised, rows = numbers.copy(), np.flatnonzero(~np.isnan(numbers))
         revised[rows] = numbers[rows[np.lexsort((numbers[rows], self._first[rows]))]]
         clock = self._history.clock
-        if (
-            clock is None
-            or self._times is None
-            or not names.is_age(column.name)
-            or not self._decoder.columns[clock.column].type.calendar
+        if clock is None or self._times is None:
+            return revised
+        dated = self._decoder.columns[clock.column].type.calendar
+        if not (
+            year := self._history.dynamics.ages.get(column.name, dates.YEAR * (dated and names.is_age(column.name)))
         ):
             return revised
-        # An age follows the calendar: from the birth, or else from the middle row, which keeps ages as they were drawn.
+        # An age follows the clock: from the birth, or else from the middle row, which keeps ages as they were drawn.
         field, middle = self._decoder.schema.fields[column.fields[0]], (self._first + self._last) // 2
         step = field.view.source.step
-        years = numbers[middle] + (self._times - self._times[middle]) / _YEAR + self._birthdays * step
+        years = numbers[middle] + (self._times - self._times[middle]) / year + self._birthdays * step
         for birth in (source for source in clock.earliest if names.is_life_event(source.column)):
-            years = np.where(np.isnan(self._limit(birth)), years, (self._times - self._limit(birth)) / _YEAR)
+            years = np.where(np.isnan(self._limit(birth)), years, (self._times - self._limit(birth)) / year)
         aged = (np.floor(years / step).clip(field.low, field.high - 1) * step).round(column.decimals)
         return np.where(np.isnan(aged), revised, aged)
 
@@ -164,15 +163,6 @@ class Sequences(Surroundings):
             return otherwise if (place := schema.field_of(name)) is None else _range(schema.fields[place])
 
         own, nowhere = ticks(self._drawn[clock.column].numbers), np.full(rows, np.inf)
-        timeline = Timeline(
-            first=self._first,
-            last=self._last,
-            start=ticks(self._drawn[START].numbers),
-            gaps=np.nan_to_num(ticks(self._drawn[GAP].numbers)),
-            shortest_gap=span(GAP, np.zeros(1))[0],
-            lengths=np.nan_to_num(ticks(self._drawn[clock.end or clock.column].numbers) - own).clip(0),
-            waits=clock.waits,
-        )
         base = 0 if source.since is None else np.nan_to_num(ticks(self._limit(source.since)))
         times = _range(schema.fields[column.fields[0]])
         first_start, last_start = span(START, times)
@@ -180,12 +170,29 @@ class Sequences(Surroundings):
         window = Window(
             first_start=base + first_start,
             last_start=base + last_start,
-            last_time=base + times[1],
+            last_time=base + (times[1] if self._planned is None else schema.fields[column.fields[0]].high - 1),
             earliest=np.fmax.reduce(
                 [-nowhere, ticks(column.bounds[0]), *(ticks(self._limit(s)) for s in clock.earliest)]
             ),
             latest=np.fmin.reduce([nowhere, ticks(column.bounds[1]), *map(end_of, clock.latest)]),
             ends_at_latest=died & np.isfinite(np.fmin.reduce([nowhere, *deaths])),
+        )
+        start, gaps = ticks(self._drawn[START].numbers), np.nan_to_num(ticks(self._drawn[GAP].numbers))
+        if self._planned is not None and self._history.series is not None:
+            # Onsets keep what was there at time 0 and what came later. Other sequences keep their span.
+            planned, lot = self._planned, rng.random(rows)[self._first]
+            origin = planned[self._first] if source.type.calendar and source.since is None else np.zeros(rows)
+            anchor = nowhere if self._history.series.together else origin
+            start = base + within_limit(planned, self._last, window.latest - base, anchor, lot)
+            gaps = start - np.roll(start, 1)
+        timeline = Timeline(
+            first=self._first,
+            last=self._last,
+            start=start,
+            gaps=gaps,
+            shortest_gap=span(GAP, np.zeros(1))[0],
+            lengths=np.nan_to_num(ticks(self._drawn[clock.end or clock.column].numbers) - own).clip(0),
+            waits=clock.waits,
         )
         placed, late = timeline.place(window, rng)
         if learned := source.scale.cycles(column):

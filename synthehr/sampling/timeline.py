@@ -25,6 +25,20 @@ class Window:
     ends_at_latest: np.ndarray
 
 
+def within_limit(
+    times: np.ndarray, last: np.ndarray, limit: np.ndarray, anchor: np.ndarray, lot: np.ndarray
+) -> np.ndarray:
+    """The times, with each sequence that ends after its limit drawn in toward its `anchor`.
+
+    One whose anchor is not before the limit moves back whole. `lot` is uniform, and the same within a sequence.
+    """
+    over = (times[last] - limit).clip(0)
+    with np.errstate(invalid="ignore"):
+        scale = (limit - anchor) / np.maximum(times[last] - anchor, 1) * np.sqrt(1 - lot)
+        drawn_in = np.where((times > anchor) & (over > 0), anchor + np.ceil((times - anchor) * scale), times)
+    return np.where(anchor < limit, drawn_in, times - over)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Timeline:
     first: np.ndarray

@@ -37,7 +37,10 @@ def draw_bins(field: Field, levels: np.ndarray, rng: np.random.Generator) -> np.
     return bins
 
 
-def draw_ticks(field: Field, intervals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_ticks(
+    field: Field, intervals: np.ndarray, rng: np.random.Generator, within: np.ndarray | None = None
+) -> np.ndarray:
+    """`within` are the ranks within the intervals, if they are not to be drawn."""
     edges, spacings = field.edges, np.array([spacing for spacing, _ in field.heaps])
     counts = np.array([multiples(edges, spacing) for spacing in spacings])
     heap = np.zeros(len(intervals), dtype=np.int64)
@@ -45,6 +48,19 @@ def draw_ticks(field: Field, intervals: np.ndarray, rng: np.random.Generator) ->
         weights = np.cumsum(counts * np.array([spacing * share for spacing, share in field.heaps])[:, None], axis=0)
         heap = (rng.random(len(intervals)) >= (weights[:-1] / weights[-1])[:, intervals]).sum(axis=0)
     spacing = spacings[heap]
-    return (
-        np.ceil(edges[intervals] / spacing) + np.floor(rng.random(len(intervals)) * counts[heap, intervals])
-    ) * spacing
+    within = rng.random(len(intervals)) if within is None else within
+    return (np.ceil(edges[intervals] / spacing) + np.floor(within * counts[heap, intervals])) * spacing
+
+
+def bins_at(mass: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bins at these ranks from 0 to 1, and the ranks within those bins."""
+    live = np.flatnonzero(mass)
+    below = np.append(0, np.cumsum(mass[live])) / mass.sum()
+    place = np.searchsorted(below[1:-1], ranks, side="right")
+    return live[place], ((ranks - below[place]) / (mass[live] / mass.sum())[place]).clip(0, 1 - 1e-9)
+
+
+def ticks_at(field: Field, mass: np.ndarray, ranks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The ticks at these ranks, if the field's intervals had this mass."""
+    intervals, within = bins_at(mass, ranks)
+    return draw_ticks(field, intervals, rng, within)

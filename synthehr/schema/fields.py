@@ -45,6 +45,18 @@ class Field(Record):
     def interval_mass(self) -> np.ndarray:
         return np.array(self.mass[self.view.first_interval :])
 
+    @property
+    def blank_bins(self) -> np.ndarray:
+        found = np.array([rule is None for rule in self.rules])[self.levels]
+        # A value that was never found may share the blanks' level, and is no blank.
+        found[self.view.first_interval :] = False
+        found[0] = True
+        return np.asarray(found)
+
+    @property
+    def filled_mass(self) -> np.ndarray:
+        return np.asarray(self.mass * ~self.blank_bins)
+
     def level_mass(self) -> np.ndarray:
         return np.bincount(self.levels, self.mass)
 
@@ -160,6 +172,9 @@ class Schema(Record):
         """The first field that decides a column, if there is one."""
         columns = {column.name: column for column in self.columns}
         return next(iter(columns[columns[name].parent or name].fields), None) if name in columns else None
+
+    def field(self, name: str | None) -> Field | None:
+        return None if (place := self.field_of(name)) is None else self.fields[place]
 
     def fields_of(self, column: Column) -> list[Field]:
         """The fields whose bins a column's cells come from."""

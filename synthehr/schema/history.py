@@ -5,9 +5,11 @@ import numpy as np
 from synthehr.columns.column import Column
 from synthehr.columns.kind import Source
 from synthehr.documents import Record
+from synthehr.records.series.observations import Runs
 from synthehr.records.views import LAST, PARENT, POSITION, Partition
 from synthehr.schema.draws import draw_bins, draw_ticks
 from synthehr.schema.fields import Schema
+from synthehr.schema.series import SeriesModel
 
 # The model tells early rows apart, and later ones only roughly.
 _POSITION_CUTS = (1, 2, 3, 5, 9, 17, 33, 65, 129)
@@ -42,6 +44,8 @@ class Dynamics(Record):
     """For a number that changes slowly: the spread of its steps, in widths of a level."""
     final: dict[int, tuple[int, ...]] = {}  # noqa: RUF012
     """For a field, the levels that only a last row has, such as a death."""
+    ages: dict[str, float] = {}  # noqa: RUF012
+    """For a rising column that is an age in years, the length of a year in the clock's units."""
     listed: str | None = None
     """A column whose values seldom recur in a sequence, as in a list of diagnoses."""
 
@@ -67,6 +71,15 @@ class History(Record):
     """Variables of the parent's model."""
     clock: Clock | None
     dynamics: Dynamics
+    series: SeriesModel | None = None
+    apart: tuple[int, ...] = ()
+    """Fields of series that nothing else in a row depends on. The chain has one level for each."""
+
+    def steady(self, schema: Schema) -> list[int]:
+        """The fields whose level is the same in all rows of a sequence."""
+        found = [place for column in schema.shown if column.name in self.dynamics.constant for place in column.fields]
+        # The gap from a visit to a constant date is not constant.
+        return [place for place in found if not schema.fields[place].view.source.since]
 
     def notes(self, column: Column) -> list[str]:
         """How a column goes on from row to row, for people."""
@@ -76,9 +89,14 @@ class History(Record):
             for word, limits in (("before", clock.earliest), ("after", clock.latest)):
                 named = [repr(source.column.replace(PARENT, "")) for source in limits]
                 found += [f"never {word} {' or '.join(named)}"] * bool(named)
+        kinds = {own.kind for own in self.series.series if own.field in column.fields} if self.series else set()
         notes = {
+            "with a history of its own for each value": "label" in kinds,
+            "with a level, a trend and a memory for each history": "column" in kinds,
+            "comes on and stays on": "flag" in kinds,
             "constant in a history": column.name in dynamics.constant,
             "never falls": column.name in dynamics.rising,
+            "follows the clock": column.name in dynamics.ages,
             "counts the rows": column.name in dynamics.counting,
             "can end a history": bool(set(column.fields) & set(dynamics.final)),
             "listed, with few repeats": column.name == dynamics.listed,
@@ -99,19 +117,25 @@ def place_views(positions: tuple[int, ...]) -> list[Partition]:
     ]
 
 
-def lay_out(
-    history: History, parent: Schema, levels: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw how many rows each of these parent rows has. Returns the rows' parents, positions and given levels."""
+def draw_counts(history: History, parent: Schema, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """How many rows each of these parent rows has."""
     counts = np.zeros(levels.shape[1], dtype=np.int64)
     if (place := parent.field_of(history.count)) is not None:
         field = parent.fields[place]
         intervals = draw_bins(field, levels[place], rng) - field.view.first_interval
         counts[intervals >= 0] = draw_ticks(field, intervals[intervals >= 0], rng).clip(0, MOST_ROWS_OF_A_PARENT)
+    return possible(counts)
+
+
+def possible(counts: np.ndarray) -> np.ndarray:
     if counts.sum() > _MOST_ROWS_OF_A_BLOCK:
         raise ValueError("the numbers of rows are impossible")
-    parents = np.repeat(np.arange(len(counts)), counts)
-    position = np.arange(len(parents)) - (np.cumsum(counts) - counts)[parents]
-    rough = np.searchsorted(history.position_cuts, position, side="right")
-    given = [rough, position + 1 == counts[parents], *levels[list(history.inherited)][:, parents]]
-    return parents, position, np.array(given, dtype=np.int16)
+    return counts
+
+
+def lay_out(history: History, levels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The parents, positions and given levels of the rows, for parent rows of these levels."""
+    rows = Runs(counts)
+    rough = np.searchsorted(history.position_cuts, rows.position, side="right")
+    given = [rough, rows.position + 1 == counts[rows.owner], *levels[list(history.inherited)][:, rows.owner]]
+    return rows.owner, rows.position, np.array(given, dtype=np.int16)

@@ -58,6 +58,7 @@ def from_members(members: Mapping[str, bytes], version: int = FORMAT_VERSION) ->
     for place, table in enumerate(tables):
         sizes = [field.view.size for field in table.layout.fields]
         if table.history is not None and table.parent is not None:
+            sizes = [1 if place in table.history.apart else size for place, size in enumerate(sizes)]
             sizes += [view.size for view in place_views(table.history.position_cuts)]
             sizes += [chains[table.parent].mixture.sizes[variable] for variable in table.history.inherited]
         own = {name.split(".", 1)[1]: tensor for name, tensor in tensors.items() if name.startswith(f"{place}.")}

@@ -9,10 +9,10 @@ from synthehr.columns.kind import Source
 from synthehr.css.policy import built_in_policy
 from synthehr.css.scoring import Scorer
 from synthehr.discovery import grids
-from synthehr.discovery.density import Density, fit_density
 from synthehr.discovery.quantities import DensityFit
 from synthehr.discovery.vocabulary import Vocabulary
 from synthehr.privacy.answers import Noisy
+from synthehr.schema.density import Density, fit_density
 from synthehr.schema.draws import draw_bins, draw_ticks
 from synthehr.spec.declared import DeclaredColumn
 

@@ -124,8 +124,8 @@ def test_times_nest_and_the_patient_shows_four_tables_down(real, fake):
     events = fake["events"].merge(fake["icustays"])
     assert events["charted"].between(events["intime"], events["outtime"]).mean() > 0.99
     heights = fake["readings"].merge(fake["events"]).merge(fake["patients"]).groupby("sex")["height"].mean()
-    # The real gap is 14. A model that inherits twenty columns keeps only a part of it.
-    assert heights["M"] - heights["F"] > 4
+    # The real gap is 14.
+    assert heights["M"] - heights["F"] > 9
     assert len(fake["readings"]) == pytest.approx(len(real["readings"]), rel=0.1)
 
 

@@ -14,7 +14,7 @@ from synthehr.fit import table
 from synthehr.models.critic import Critic
 from synthehr.privacy import gate, noise, sgd
 from synthehr.privacy.clipping import add_clipped_gradient
-from synthehr.privacy.measurements import Moments
+from synthehr.privacy.measurements import Moments, Vector
 from synthehr.privacy.shard import Shard
 from synthehr.records import linking, rows
 
@@ -53,7 +53,7 @@ def test_a_whole_history_changes_nothing_but_the_sums_and_those_within_their_bou
     evidence.check_sensitivity(first, *rest)
     evidence.check_every_step_is_charged(first, *rest)
     if "linked" not in options:
-        assert {"transitions", "lists"} <= set(first.certificate.stages[1].mu_by_use)
+        assert {"transitions", "series"} <= set(first.certificate.stages[1].mu_by_use)
         assert "learned apart" in first.certificate.columns["labs.value"]
 
 
@@ -193,9 +193,14 @@ def tier_from_one_table(patch):
     patch.setattr(rows, "patient_tiers", first_only)
 
 
-def lists_not_clipped(patch):
+def products_not_clipped(patch):
     total = Moments.total
     patch.setattr(Moments, "total", lambda self, *rest: total(replace(self, bound=np.inf), *rest))
+
+
+def sequences_not_clipped(patch):
+    total = Vector.total
+    patch.setattr(Vector, "total", lambda self, *rest: total(replace(self, bound=1e9), *rest))
 
 
 def joined_across_patients(patch):
@@ -216,7 +221,8 @@ def joined_across_patients(patch):
     [
         (no_cross_terms, "500 visits alike"),
         (tier_from_one_table, "one of everything"),
-        (lists_not_clipped, "one of everything"),
+        (products_not_clipped, "one of everything"),
+        (sequences_not_clipped, "one of everything"),
         (joined_across_patients, "500 visits alike"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
@@ -236,6 +242,21 @@ def test_the_audit_catches_rows_that_count_in_full(monkeypatch):
     assert "sums" not in violated
 
 
+def test_the_audit_catches_sequences_that_are_not_clipped(monkeypatch):
+    sequences_not_clipped(monkeypatch)
+    assert {result.stage for result in synthehr.audit(canaries=300) if result.violated} == {"sums of series"}
+
+
+@pytest.mark.parametrize("neighbour", evidence.STAYS)
+def test_a_stay_changes_nothing_in_a_wide_table_but_the_sums_and_those_within_their_bounds(quick, neighbour):
+    first, *rest = evidence.neighbouring_stays(neighbour)
+    evidence.check_same_release(first, *rest)
+    evidence.check_sensitivity(first, *rest)
+    hours, events = (table.history for table in first.tables[1:])
+    assert hours.series.sparse and hours.series.residuals and hours.clock.latest and events.series.window
+    assert {series.kind for series in hours.series.series} == {"column", "flag"}
+
+
 def test_the_kernel_bounds_a_patient_whatever_shares_the_records_ask_for(quick, monkeypatch):
     with_shares(monkeypatch, lambda rows, cap: np.full(len(rows), 7.0))
     evidence.check_sensitivity(*evidence.neighbouring_histories(0, "500 visits alike"))
@@ -243,7 +264,7 @@ def test_the_kernel_bounds_a_patient_whatever_shares_the_records_ask_for(quick, 
 
 def test_the_audit_passes_as_shipped():
     results = synthehr.audit(canaries=500)
-    assert len(results) == 24
+    assert len(results) == 27
     assert not [result for result in results if result.violated]
 
 

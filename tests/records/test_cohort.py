@@ -27,12 +27,13 @@ from synthehr.records.queries import (
     GroupRanks,
     Ones,
     PairMarginal,
-    Presence,
     Recurrences,
     Sketch,
     TierSizes,
 )
 from synthehr.records.rows import HistoryRows
+from synthehr.records.series import queries as series
+from synthehr.records.series.observations import Memory, Runs, Summary, SummaryKind
 from synthehr.records.views import (
     GAP,
     LAST,
@@ -117,6 +118,53 @@ HISTORY_VIEWS = (
     gap_view("seen", START),
     Split(by=FIELDS[0], views=(FIELDS[1], Roundness(source=DOSE), FIELDS[1], FIELDS[1])),
 )
+
+RANKS = np.array([np.nan, 0.1, 0.3, 0.5, 0.7, 0.9])
+DOSES = FIELDS[1].model_copy(update={"merged": None})
+WHOLE_SEQUENCES = (series.Switches((0, 1)), series.FilledCells((DOSES, Roundness(source=DOSE)), (1, 3), 2, 1.5))
+# A long table whose rows share occasions, one with no times, and a wide one. Each has four series.
+TRACKED = (
+    series.Tracked(
+        (),
+        (),
+        FIELDS[0],
+        Split(by=FIELDS[0], views=(DOSES,) * 4),
+        np.tile(np.nan_to_num(RANKS, nan=0.2), 4),
+        SEEN,
+        True,
+    ),
+    series.Tracked((), (), FIELDS[0]),
+    series.Tracked((DOSES, FIELDS[2]) * 2, (RANKS, RANKS[:4]) * 2, time=SEEN),
+)
+MEMORY = Memory(steady=0.4, fading=0.3, noise=0.3, decay=0.8)
+SUMMARIES = tuple(
+    Summary(
+        kind=kind,
+        series=None if kind in ("occasions", "start", "end", "span") else 0,
+        memory=MEMORY if kind in ("level", "trend") else None,
+        edges=(-1, 0, 0.6, 2, 18_293, 20_000),
+        scores=tuple(range(6)),
+    )
+    for kind in typing.get_args(SummaryKind)
+)
+
+
+def of_series(table):
+    """A table stands in for its own sibling."""
+    context = series.Context(variables={4: np.eye(9).tolist()}, size_cuts=(2,), sizes=((0,), (1,)))
+    return (
+        series.Census(4),
+        series.Norms(series.Census(4)),
+        series.Mismatches(((0, 1), (1, 3))),
+        series.Variograms((0, 1), (2, 1), (1, 2), (0.1, 0.1)),
+        series.Margins(SUMMARIES, (1,) * len(SUMMARIES)),
+        series.Recurrence(SUMMARIES),
+        series.Outside(SUMMARIES, table),
+        series.SummaryProducts(SUMMARIES, context, ((table, SUMMARIES),), known=18),
+        series.OccasionProducts((0, 1), (1, 2), 2, known=2),
+        series.OccasionProducts((0, 1), (1, 2), 2, (1, 1), known=0),
+    )
+
 
 # For each layout: its tables' keys, and the order in which a fit would focus on them.
 LAYOUTS = {
@@ -230,7 +278,12 @@ def observed(tables, layout):
         if focus.cap:
             note("transitions", cohort.bins(PairMarginal(0, 1, pairs, lagged=True)))
             note("recurrences", cohort.bins(Recurrences("ward")))
-            note_features(Presence(3, FIELDS[3].size, (0, 4), (np.eye(FIELDS[0].size), np.eye(cohort.sizes[4])), 1.0))
+            for query in WHOLE_SEQUENCES:
+                note_features(query)
+            for tracked in TRACKED:
+                cohort.prepare(tracked)
+                for query in of_series(focus.table):
+                    note_features(query)
         note_lists()
     return found
 
@@ -262,6 +315,11 @@ def test_no_other_patient_changes_what_the_records_give_for_one(layout):
 
 def test_every_kind_of_view_is_asked():
     assert {type(view) for view in (*VIEWS, *HISTORY_VIEWS)} == {*typing.get_args(views.View), Split}
+
+
+def test_every_query_about_series_is_asked():
+    queries = {own for own in vars(series).values() if isinstance(own, type) and issubclass(own, series.Bounded)}
+    assert set(map(type, (*WHOLE_SEQUENCES, *of_series("")))) == queries - {series.Bounded, series.Products}
 
 
 def spoil(patch, owner, name, fault):
@@ -298,6 +356,10 @@ def previous_row_of_the_file(patch):
     )
 
 
+def lags_across_patients(patch):
+    patch.setattr(Runs, "position", property(lambda runs: np.arange(len(runs.owner))))
+
+
 def parent_found_by_the_visit_number_alone(patch):
     def first_match(owners, extract, relation, above, own):
         if own is None:
@@ -316,6 +378,7 @@ def parent_found_by_the_visit_number_alone(patch):
         (rare_values_made_sensitive, "one row each"),
         (cap_from_the_longest_history, "histories"),
         (previous_row_of_the_file, "histories"),
+        (lags_across_patients, "histories"),
         (parent_found_by_the_visit_number_alone, "linked"),
     ],
 )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from synthehr.cells import formulas, names
-from synthehr.cells.dates import DAY
+from synthehr.cells.dates import DAY, YEAR
 from synthehr.columns.column import Computed
 from synthehr.discovery.rules.confirming import Candidate
 from synthehr.discovery.rules.drawn import Drawn, Quantity
@@ -30,7 +30,6 @@ _NEAR_DATES = 8
 _HARMLESS, _MOST_LOST = 0.015, 0.1
 # And so much more for solving a formula the unusual way round, which rounds its input where people round its result.
 _UNUSUAL = 0.01
-_YEAR = 365.25 * DAY
 
 _TOTAL = r".*(total|\btot\b|\bsum\b|score|overall|gesamt|summe|somme|suma|totaal).*"
 _DIFFERENCE = r".*(pulse ?pressure|\bpp\b|diff|delta|change|\bgap\b|\bnet\b|balance|gain|loss).*"
@@ -164,7 +163,7 @@ def _usual(own: Quantity, partners: Sequence[Quantity]) -> Iterator[list[_Relati
 
 def _stays(own: Quantity, start: Quantity, end: Quantity, gap: float) -> Iterator[list[_Relation]]:
     hinted = names.fits(own.name, _STAY)
-    for unit, word in ((DAY, "days"), (3600, "hours"), (60, "minutes"), (7 * DAY, "weeks"), (_YEAR / 12, "months")):
+    for unit, word in ((DAY, "days"), (3600, "hours"), (60, "minutes"), (7 * DAY, "weeks"), (YEAR / 12, "months")):
         if not _near(own, np.array([gap / unit, gap / unit + 1])).any():
             continue
         exact, step = f"(x2 - x1) / {unit}", own.step
@@ -204,19 +203,19 @@ def _ages(own: Quantity, birth: Quantity, day: Quantity, gap: float) -> Iterator
         # The birthday may still be to come in that year, and the drawn values say whether.
         ways = [
             ("year(x2) - x1", 0.5, "year(x2) - x0"),
-            ("year(x2) - x1 - 0.499", 0.6, f"year(x2 - (x0 + (x1 * 0.618 + x2 / {DAY} * 0.414) % 1) * {_YEAR})"),
+            ("year(x2) - x1 - 0.499", 0.6, f"year(x2 - (x0 + (x1 * 0.618 + x2 / {DAY} * 0.414) % 1) * {YEAR})"),
         ]
     else:
-        years, leap = f"(x2 - x1) / {_YEAR}", 2 * DAY / _YEAR
+        years, leap = f"(x2 - x1) / {YEAR}", 2 * DAY / YEAR
         # A birthday is kept two days from the date, within which ways of counting years differ.
         birthday = f"({leap} + {1 - 2 * leap} * ({years} % 1))" if step == 1 else f"{step / 2}"
         ways = [
-            (f"{years} - {step * 0.4999}", step / 2 + leap, f"x2 - (x0 + {birthday}) * {_YEAR}"),
-            (years, step / 2 + leap, f"x2 - (x0 - {step / 2} + {birthday}) * {_YEAR}"),
+            (f"{years} - {step * 0.4999}", step / 2 + leap, f"x2 - (x0 + {birthday}) * {YEAR}"),
+            (years, step / 2 + leap, f"x2 - (x0 - {step / 2} + {birthday}) * {YEAR}"),
             (
                 "year(x2) - year(x1)",
                 0.5,
-                f"(year(x2) - x0 - 1970 + {leap} + {1 - 2 * leap} * (x1 / {_YEAR} % 1)) * {_YEAR}",
+                f"(year(x2) - x0 - 1970 + {leap} + {1 - 2 * leap} * (x1 / {YEAR} % 1)) * {YEAR}",
             ),
         ]
     yield [_Relation(columns, way, tolerance, hinted, ((1, born),), True, text) for way, tolerance, born in ways]
@@ -231,7 +230,7 @@ def _spans(drawn: Drawn) -> list[tuple[Quantity, Quantity, float]]:
     years = [own for own in drawn.numbers if own.step == 1 and 1850 < own.median < 2100][:_NEAR_DATES]
     found = []
     for start, end in (*pairs, *itertools.product(years, dates[:_NEAR_DATES])):
-        gaps = end.values - (start.values if start in dates else (start.values - 1969.5) * _YEAR)
+        gaps = end.values - (start.values if start in dates else (start.values - 1969.5) * YEAR)
         if len(gaps := gaps[np.isfinite(gaps)]) and gaps.mean() > 0:
             found.append((start, end, float(np.median(gaps))))
     return found
@@ -262,7 +261,7 @@ def _relations(drawn: Drawn) -> Iterator[_Relation]:
             entries += [*_copies(own, list(ties)), *_totals(own, place, drawn, ties), *_usual(own, list(ties))]
         for start, end, gap in spans:
             entries += _stays(own, start, end, gap) if start.source.type.calendar else []
-            entries += _ages(own, start, end, gap / _YEAR) if start is not own and gap > _YEAR else []
+            entries += _ages(own, start, end, gap / YEAR) if start is not own and gap > YEAR else []
         scored = sorted(((min(way.misfit() for way in ways), ways) for ways in entries), key=lambda entry: entry[0])
         # A date and its datetime give the same stay four times.
         found += [entry for entry in scored[: _RELATIONS + 2 * bool(spans)] if entry[0] < 1]

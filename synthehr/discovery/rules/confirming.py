@@ -48,6 +48,7 @@ def confirm(
     cost: float,
     candidates: Sequence[Candidate[T_co]],
     thin: Callable[[list[Candidate[T_co]]], list[Candidate[T_co]]] = list,
+    faults: float = _FAULTS,
 ) -> list[Candidate[T_co]]:
     """Those that hold, in their order, but last those with exceptions that show.
 
@@ -65,7 +66,7 @@ def confirm(
         for own, count in zip(alive, answer.values, strict=True):
             means[own] += (count - means[own]) * share / spent
             # The mean is the sharper, but its earlier rounds may have counted too little.
-            excess = np.array([count, means[own]]) - _FAULTS * own.by_chance
+            excess = np.array([count, means[own]]) - faults * own.by_chance
             sigmas = np.array([answer.sigma, (spent * cost) ** -0.5])
             most = np.clip(_OF_CHANCE * own.by_chance / sigmas[1], _SHOWING, SIGNIFICANT) if last else FIRM
             passed.append((excess < most * sigmas).all())

@@ -27,9 +27,6 @@ _CAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _COVERED, _WEIGHT_LEFT = 0.95, 0.4
 # A table lowers its cap until it has this many times the patients that it needs.
 COMFORTABLE = 10
-# A table's parts divide its budget by this power of their patients. In plain proportion, the noise in a small part
-# would grow twice over: from its few patients, and from its small share.
-_PART_POWER = 0.5
 
 
 @dataclass(frozen=True)
@@ -81,9 +78,9 @@ def _portions(parts: Sequence[Part], seen: Mapping[Part, float], fewest: float) 
     for table in dict.fromkeys(part.relation.name for part in parts):
         possible = [part for part in parts if part.relation.name == table and part.parent in (None, *portions)]
         fullest, *others = sorted(possible, key=lambda part: -seen.get(part, 0))
-        claims = {fullest.name: seen.get(fullest, 1) ** _PART_POWER}
+        claims = {fullest.name: seen.get(fullest, 1) ** shares.PART_POWER}
         for part in (part for part in others if part in seen):
-            claim = seen[part] ** _PART_POWER
+            claim = seen[part] ** shares.PART_POWER
             if seen[part] * math.sqrt(claim / (claim + sum(claims.values()))) > fewest:
                 claims[part.name] = claim
         portions |= {name: claim / sum(claims.values()) for name, claim in claims.items()}

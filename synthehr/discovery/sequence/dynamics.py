@@ -26,8 +26,8 @@ _SLOW = 2
 _DEAD = re.compile(r"(?i)\b(died|dead|death|deceased|expired)\b")
 # A list of events is narrow, and its events come from more than a few kinds.
 _LIST_WIDTH, _LIST_LEVELS = 10, 5
-# Of chance: the most that a list's values recur, and what stands for never, while still leaving a row a choice.
-_LIST_RATIO, _NEVER = 0.8, 1e-4
+# Of chance: the most that a list's values recur.
+_LIST_RATIO = 0.8
 
 
 def _holds(exceptions: float, by_chance: float, sigma: float, suggested: bool = False) -> bool:
@@ -54,7 +54,8 @@ def vote_on_changes(analyst: Analyst, schema: Schema, exempt: Sequence[str]) -> 
         for column in schema.shown
         if (column.fields or column.type.made_up) and column.name not in exempt and column.per is None
     }
-    answers = analyst.vote([Change(source=source) for source in sources.values()], shares.CHANGES, sharpness=4)
+    share = shares.CHANGES * min(1, 2 * len(sources) / analyst.width)
+    answers = analyst.vote([Change(source=source) for source in sources.values()], share, sharpness=4)
     return dict(zip(sources, answers, strict=True))
 
 
@@ -157,14 +158,12 @@ def vote_on_ends(analyst: Analyst, schema: Schema, last: int, continuing: float)
     return found
 
 
-def vote_on_list(
-    analyst: Analyst, schema: Schema, pairs: float, constant: Sequence[str]
-) -> tuple[str | None, np.ndarray]:
-    """The column whose values recur less than by chance, and a guess at each level's factor for that, in logs."""
+def vote_on_list(analyst: Analyst, schema: Schema, pairs: float, constant: Sequence[str]) -> tuple[str | None, bool]:
+    """The column whose values recur less than by chance, and whether they never do."""
     words = [c for c in schema.shown if len(c.fields) == 1 and not c.type.ordered and c.name not in constant]
     fields = {c.name: schema.fields[c.fields[0]] for c in words if schema.fields[c.fields[0]].view.size >= _LIST_LEVELS}
     if len(schema.fields) > _LIST_WIDTH or not fields:
-        return None, np.zeros(0)
+        return None, False
     answers = analyst.vote([Recurrences(name) for name in fields], shares.RECURRENCES, sharpness=4)
     # A row with one row before it repeats that one at least this often, and later rows more often still.
     found = [
@@ -172,12 +171,4 @@ def vote_on_list(
         for (name, own), answer in zip(fields.items(), answers, strict=True)
     ]
     ratio, name, answer = min(found, key=lambda own: own[0])
-    if ratio > _LIST_RATIO:
-        return None, np.zeros(0)
-    field = fields[name]
-    # A level that stands for many rare values may recur.
-    values = np.bincount(
-        field.levels, (np.array(field.mass) > 0) * (1 + (np.arange(len(field.mass)) > len(field.view.words)))
-    )
-    single = (values == 1) & np.array([rule is not None for rule in field.rules])
-    return name, single * np.log(_NEVER if answer.values[0] < SIGNIFICANT * answer.sigma else ratio / 2)
+    return (name, bool(answer.values[0] < SIGNIFICANT * answer.sigma)) if ratio < _LIST_RATIO else (None, False)

@@ -3,7 +3,7 @@
 Each test gets a density of its own. The model sees only a value's rank among those of its test.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -83,10 +83,6 @@ def _densities(analyst: Analyst, split: Split, spec: ColumnSpec, general: Field,
         ends = np.cumsum([view.size for view in views])
         return [Noisy(values, answer.sigma) for values in np.split(answer.values, ends[:-1])]
 
-    def measure(views: Sequence[Partition], share: float) -> None:
-        for quantity, view, answer in zip(quantities, views, ask(views, share), strict=True):
-            quantity.update(view, answer)
-
     source: Source = general.view.source
     quantities = []
     for votes in ask([Roundness(source=source)] * len(split.boosts), shares.TEST_PRECISION):
@@ -94,16 +90,26 @@ def _densities(analyst: Analyst, split: Split, spec: ColumnSpec, general: Field,
         settle_precision(own)
         words = {word: word for word in general.view.words}
         quantities.append(DensityFit(Vocabulary(own, own.sources[0], words), sharp=False))
+    refine_together(quantities, ask, lambda share: analyst.whole(share) ** -0.5)
+    return [quantity.field(scorer) for quantity in quantities]
+
+
+def refine_together(
+    quantities: Sequence[DensityFit],
+    ask: Callable[[Sequence[Partition], float], list[Noisy]],
+    sigma: Callable[[float], float],
+) -> None:
+    """Count several tests in ever finer bins. `ask` takes a view of each and a share, whose noise is `sigma`."""
+
+    def measure(views: Sequence[Partition], share: float) -> None:
+        for quantity, view, answer in zip(quantities, views, ask(views, share), strict=True):
+            quantity.update(view, answer)
+
     measure([quantity.view() for quantity in quantities], shares.TEST_GRID)
     for _ in range(_ZOOMS):
         if any(quantity.crowded for quantity in quantities):
-            sigma = analyst.whole(shares.TEST_ZOOM) ** -0.5
-            measure([q.zoom(sigma) if q.crowded else q.view() for q in quantities], shares.TEST_ZOOM)
-    measure(
-        [quantity.final_view(analyst.whole(shares.TEST_ONE_WAY) ** -0.5) for quantity in quantities],
-        shares.TEST_ONE_WAY,
-    )
-    return [quantity.field(scorer) for quantity in quantities]
+            measure([q.zoom(sigma(shares.TEST_ZOOM)) if q.crowded else q.view() for q in quantities], shares.TEST_ZOOM)
+    measure([quantity.final_view(sigma(shares.TEST_ONE_WAY)) for quantity in quantities], shares.TEST_ONE_WAY)
 
 
 def _ranked(field: Field) -> Field:

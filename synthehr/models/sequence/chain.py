@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from synthehr.models.mixture import Allowed, Ending, Mixture
+from synthehr.models.mixture import NOTHING, Allowed, Ending, Mixture
 
 # Rows times components in a piece stays within the processor's cache.
 _PIECE_ROWS = 1024
@@ -35,7 +35,7 @@ def chances_of(logits: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """Factors on a variable that works as a set of values, such as a patient's diagnoses."""
+    """Factors on a variable that works as a set of values, such as a patient's diagnoses, in a model of format 1."""
 
     variable: int
     effects: np.ndarray
@@ -97,44 +97,68 @@ class Chain:
         rng: np.random.Generator,
         allowed: Allowed = (),
         had: np.ndarray | None = None,
+        known: Mapping[int, np.ndarray] = NOTHING,
     ) -> np.ndarray:
         """Draw the next row of several sequences, as levels of variables by rows.
 
         `given` and `before` are as for `logits`. `had` marks, rows by levels, the values that each list holds already.
+        `known` are the levels of variables that were drawn before the row.
         """
         factors = {}
         if (listing := self.listing) and had is not None:
             effects = one_hot(given, self.mixture.sizes[-self.given :]) @ listing.effects
             factors[listing.variable] = (np.exp(effects) * np.where(had, listing.recurrence, np.float32(1))).T
-        components = self.components(given, before, factors, rng)
+        components = self.components(given, before, factors, rng, known)
         if before is not None:
             factors |= {v: transition.T.take(before[v], axis=1) for v, transition in self.transitions.items()}
-        known = dict(zip(self.givens, given, strict=True))
+        known = dict(zip(self.givens, given, strict=True)) | dict(known)
         return self.mixture.draw_at(components, rng, allowed, False, known, factors, self.endings)
 
     def components(
-        self, given: np.ndarray, before: np.ndarray | None, factors: Mapping[int, np.ndarray], rng: np.random.Generator
+        self,
+        given: np.ndarray,
+        before: np.ndarray | None,
+        factors: Mapping[int, np.ndarray],
+        rng: np.random.Generator,
+        known: Mapping[int, np.ndarray] = NOTHING,
     ) -> np.ndarray:
         """Draw each row's component from its posterior. `factors` reweight variables' levels, levels by rows."""
         components = np.empty(given.shape[1], dtype=np.int64)
+        telling = [variable for variable in known if self.mixture.sizes[variable] > 1]
+        evidence = np.log(np.vstack([self.mixture.block(v) for v in telling]) + TINY) if telling else None
         for start in range(0, len(components), _PIECE_ROWS):
             piece = np.s_[start : start + _PIECE_ROWS]
-            chances = chances_of(self.logits(given[:, piece], None if before is None else before[:, piece]))
+            logits = self.logits(given[:, piece], None if before is None else before[:, piece])
+            if telling:
+                logits += (
+                    one_hot([known[v][piece] for v in telling], [self.mixture.sizes[v] for v in telling]) @ evidence
+                )
+            chances = chances_of(logits)
             for variable, factor in factors.items():
                 chances *= factor[:, piece].T @ self.mixture.block(variable)
             components[piece] = _pick(chances, rng)
         return components
 
     def draw(
-        self, given: np.ndarray, position: np.ndarray, rng: np.random.Generator, allowed: Allowed = ()
+        self,
+        given: np.ndarray,
+        position: np.ndarray,
+        rng: np.random.Generator,
+        allowed: Allowed = (),
+        known: Mapping[int, np.ndarray] = NOTHING,
+        constants: Mapping[int, np.ndarray] = NOTHING,
     ) -> np.ndarray:
-        """Draw whole sequences, as levels of variables by rows. Each one's rows are adjacent, from `position` 0 up."""
+        """Draw whole sequences, as levels of variables by rows. Each one's rows are adjacent, from `position` 0 up.
+
+        `known` and `constants` are levels by rows that were drawn before. The transitions carry the constants on.
+        """
         levels, listing = np.zeros((len(self.mixture.sizes), len(position)), dtype=np.int16), self.listing
         sequence, order = np.cumsum(position == 0) - 1, np.argsort(position, kind="stable")
         had = np.zeros(((position == 0).sum(), len(listing.recurrence) if listing else 0), dtype=bool)
         for place, rows in enumerate(np.split(order, np.cumsum(np.bincount(position))[:-1]) if len(order) else ()):
             before = levels[:, rows - 1] if place else None
-            levels[:, rows] = self.step(given[:, rows], before, rng, allowed, had[sequence[rows]])
+            seen = {variable: own[rows] for variable, own in (known if place else {**known, **constants}).items()}
+            levels[:, rows] = self.step(given[:, rows], before, rng, allowed, had[sequence[rows]], seen)
             if listing:
                 had[sequence[rows], levels[listing.variable, rows]] = True
         return levels

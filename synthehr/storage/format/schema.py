@@ -15,6 +15,9 @@ from pydantic import (
 from synthehr.columns.kind import kinds
 from synthehr.documents import Record
 
+# The density of one test among several has this many levels, however few its bins.
+_RANKS = 10
+
 
 def _known(kind: str) -> str:
     if kind not in kinds():
@@ -59,7 +62,7 @@ class StoredField(Record):
     def _check(self) -> Self:
         view = self.view
         bins = 1 + len(view.words) + len(view.pools) + (len(view.cuts) + 1) * kinds()[view.source.kind].ordered
-        if not (len(self.mass) == len(view.merged) == bins > max(view.merged) and any(self.mass)):
+        if not (len(self.mass) == len(view.merged) == bins and max(view.merged) < max(bins, _RANKS) and any(self.mass)):
             raise ValueError("every bin needs a count and a level")
         return self
 

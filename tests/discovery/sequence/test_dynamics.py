@@ -89,6 +89,6 @@ def test_a_list_is_a_column_whose_values_recur_less_than_by_chance(monkeypatch, 
     distinct = words[np.argsort(rng.random((PATIENTS, len(words))))[:, :LENGTH]]
     columns = {"free": rng.choice(words, distinct.shape)} | ({"held": distinct} if listed else {})
     analyst, _, schema = history(monkeypatch, columns, seed=1)
-    name, factors = dynamics.vote_on_list(analyst, schema, PAIRS, constant=[])
+    name, never_again = dynamics.vote_on_list(analyst, schema, PAIRS, constant=[])
     assert name == ("held" if listed else None)
-    assert (np.exp(factors) < 0.001).sum() == len(words) * listed
+    assert never_again == listed

@@ -1,0 +1,144 @@
+"""Which of a table's fields are series: the labels of a long table, the tests of a wide one, and flags of an onset."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from synthehr.columns.column import Column
+from synthehr.discovery.analyst import Analyst
+from synthehr.discovery.codes.groups import code_sets
+from synthehr.records.views import GAP, PARENT, START
+from synthehr.schema.fields import Field, Schema
+from synthehr.schema.history import History
+from synthehr.schema.series import Layout, Series, is_regular
+
+LONG_ENOUGH = 4.5
+"""The mean length from which a wide table's numbers are series. In shorter histories the chain remembers nearly all."""
+# Labels are series unless nearly every sequence has a single row.
+_SEVERAL = 1.2
+# More series would make the copula slow, and each noisier.
+_MOST_SERIES = 100
+# A list of events is narrow.
+_EVENT_WIDTH = 10
+# A number with fewer values is a score or a class, and the chain keeps those better unless it is often blank.
+_FEWEST_VALUES, _OFTEN_BLANK = 6, 0.3
+
+
+def choose_series(
+    analyst: Analyst,
+    schema: Schema,
+    history: History,
+    onsets: dict[int, int],
+    target: str | None,
+    leaf: bool,
+    length: float,
+    never_again: bool,
+    sparse: Sequence[str],
+) -> tuple[Schema, History, Layout | None]:
+    """`onsets` has the level of each such flag before it comes on. `leaf` says that no table has this one as parent,
+    and `never_again` that no value of the listed column recurs. `length` is the mean number of rows of a sequence.
+
+    The schema that is returned has a level for each common label.
+    """
+    dynamics, clock = history.dynamics, history.clock
+    timing = [clock.column, clock.end] if clock else []
+    taken = {*dynamics.constant, *dynamics.rising, *dynamics.counting, *timing}
+    taken |= {name for own in schema.codes for name in own.columns}
+    plain = {
+        column.fields[0]: column
+        for column in schema.shown
+        if len(column.fields) == 1 and column.name not in taken and column.fields[0] not in dynamics.final
+        if schema.fields[column.fields[0]].view.size > 1 or column.per is not None
+    }
+    waits = clock is not None and clock.waits
+    label, value = _label(schema, plain, dynamics.listed) if leaf and not waits and length > _SEVERAL else (None, None)
+    if label is not None:
+        fields = [_with_own_levels(own) if place == label else own for place, own in enumerate(schema.fields)]
+        schema = schema.model_copy(
+            update={"fields": tuple(fields), "codes": code_sets(analyst, fields, [], schema.names)}
+        )
+        series = [Series(kind="label", field=label, level=level) for level in range(fields[label].view.size)]
+    else:
+        series = [Series(kind="flag", field=place, level=off) for place, off in onsets.items()]
+        tests = [
+            p
+            for p, own in plain.items()
+            if p not in onsets
+            and own.name != target
+            and not _is_time(schema.fields[p], timing)
+            and _is_test(own, schema.fields[p])
+        ]
+        for place in sorted(tests, key=lambda place: -schema.fields[place].filled_mass.sum()):
+            field = schema.fields[place]
+            blank = int(field.levels[np.argmax(field.mass * field.blank_bins)])
+            series += [Series(kind="column", field=place, level=blank)] * (length >= LONG_ENOUGH)
+    if not series:
+        return schema, history, None
+    series = series[: len(series) if label is not None else _MOST_SERIES]
+    drawn = {value, *(own.field for own in series)} - {None}
+    placed = {schema.field_of(name) for name in (GAP, START)} - {None}
+    fixed = {place for own in schema.shown if own.name in taken - set(dynamics.rising) for place in own.fields}
+    alone = all(own.view.size == 1 or place in drawn | placed | fixed for place, own in enumerate(schema.fields))
+    # The chain keeps a schedule, and what a gap says about its row's other columns.
+    timed = clock is not None and not waits and (label is not None or (alone and not is_regular(schema.field(GAP))))
+    apart = (drawn - {label} if alone and leaf else set()) | (placed if timed else set())
+    once = (
+        _single_levels(schema.fields[label])
+        if label is not None and never_again and label == schema.field_of(dynamics.listed)
+        else []
+    )
+    layout = Layout(series=tuple(series), value=value, timed=timed, once=once, sparse=tuple(sparse))
+    return schema, history.model_copy(update={"apart": tuple(sorted(apart))}), layout
+
+
+def _single_levels(field: Field) -> list[int]:
+    """A level that stands for many rare values may recur."""
+    values = (np.array(field.mass) > 0) * (1 + (np.arange(len(field.mass)) > len(field.view.words)))
+    return [
+        level
+        for level, count in enumerate(np.bincount(field.levels, values))
+        if count == 1 and field.rules[level] is not None
+    ]
+
+
+def _label(schema: Schema, plain: dict[int, Column], listed: str | None) -> tuple[int | None, int | None]:
+    """The fields that say what each row of a long table is, and its value."""
+    if any(own.listed for own in schema.codes):
+        return None, None
+    for place, column in plain.items():
+        if column.per in plain:
+            return column.per, place
+    words = [place for place, column in plain.items() if not schema.fields[place].ranked and not column.type.calendar]
+    found: Sequence[int] = [place for place in words if plain[place].name == listed]
+    found = found or [place for place in words if plain[place].type.coded] or (words if len(plain) == 1 else [])
+    narrow = len(schema.fields) <= _EVENT_WIDTH
+    return max(found if narrow else (), key=lambda place: schema.fields[place].filled_mass.sum(), default=None), None
+
+
+def _is_time(field: Field, timing: Sequence[str | None]) -> bool:
+    since = field.view.source.since
+    return since is not None and (since.column in timing or since.column.startswith(PARENT))
+
+
+def _is_test(column: Column, field: Field) -> bool:
+    if not (column.type.numeric and field.ranked) or column.per is not None:
+        return False
+    sparse = field.filled_mass.sum() < (1 - _OFTEN_BLANK) * sum(field.mass)
+    return (
+        bool(sparse or np.diff(field.edges)[field.interval_mass > 0].sum() >= _FEWEST_VALUES) and not column.only_when
+    )
+
+
+def _with_own_levels(field: Field) -> Field:
+    mass, levels = np.array(field.mass), field.levels
+    single = np.arange(len(mass)) <= len(field.view.words)
+    single[field.view.first_interval :] = np.diff(field.edges) == 1 if field.view.source.ordered else False
+    common = np.argsort(-mass * single, kind="stable")[:_MOST_SERIES]
+    own = np.isin(np.arange(len(mass)), common) & single & (mass > 0) & ~field.blank_bins
+    labels = np.where(own, field.view.size + np.arange(len(mass)), levels)
+    # A value that was not found joins what is left of its level, or else that level's commonest value.
+    for level in np.setdiff1d(labels, labels[mass > 0]):
+        labels[labels == level] = labels[np.argmax(mass * (levels == level))]
+    _, firsts, merged = np.unique(labels, return_index=True, return_inverse=True)
+    view = field.view.model_copy(update={"merged": tuple(merged.tolist())})
+    return field.model_copy(update={"view": view, "rules": tuple(field.rules[level] for level in levels[firsts])})
