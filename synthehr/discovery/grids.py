@@ -51,6 +51,9 @@ def first_grid(spec: ColumnSpec, one_by_one: bool) -> np.ndarray:
 def occupied(answer: Noisy, edges: np.ndarray, ranked: bool, small: bool = False) -> np.ndarray:
     """Which bins of the first grid to keep. `small` says that a vote has shown only small whole numbers."""
     z, single = answer.values / answer.sigma, np.diff(edges) == 1
+    if small:
+        # The vote showed no sign, so a negative number needs more than its neighbours: a flag must not come out as -1.
+        z = np.where((edges[:-1] < 0) & (z < _BEYOND_DOUBT), np.minimum(z, 0), z)
     live = z > np.where(single, _ALONE - 0.8, _ALONE)
     if ranked:
         # A thin spread may show in three bins together and in none alone.

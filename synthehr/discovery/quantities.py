@@ -13,7 +13,7 @@ from synthehr.discovery.categories import rule_of, word_marks
 from synthehr.discovery.kinds import roundness_of, stepped
 from synthehr.discovery.vocabulary import Vocabulary
 from synthehr.privacy.answers import FIRM, Noisy, combine
-from synthehr.records.views import OTHER, Partition, rows_in
+from synthehr.records.views import GAP, OTHER, Partition, rows_in
 from synthehr.schema.density import Density, fit_density
 from synthehr.schema.fields import Field
 
@@ -32,8 +32,10 @@ _CONFIRMED, _CLEAR = 2.0, 5.0
 # The sigmas that a weekday or an hour needs. The empty hours of a clinic's night then get about one sigma in all.
 _IN_A_DOMAIN = 1.5
 _SPARSE = 0.1
-# If all but this share of patients have the same number of rows, and noise explains the rest, it is a schedule.
-_SCHEDULE = 0.1
+# A single value with this share of a measurement may be the end of its scale.
+_PILED = 0.08
+# Beside a schedule, no more than this share of other values is taken for noise.
+_SCHEDULE = 0.12
 # Beyond a censoring limit, up to this many sigmas and a tenth of the censored cells are taken for the fit's own spill.
 _CENSORED_SIGMAS = 4
 
@@ -286,13 +288,29 @@ class DensityFit:
         if self.density is None:
             return np.array([0.0, 1.0]), np.zeros(1)
         edges, mass = self.density.edges, self.density.mass
-        top = int(mass.argmax())
-        rows = self.vocabulary.source.column.startswith(rows_in(0)[:-1]) and edges[top] > 2 and np.diff(edges)[top] == 1
-        if rows and mass.sum() - mass[top] < min(FIRM * sigma * len(mass) ** 0.5, _SCHEDULE * mass.sum()):
-            return edges[top : top + 2], mass[top : top + 1]
+        mass = self._on_schedule(edges, mass, sigma)
         trim = min(sigma * (_TRIM_WHOLE_VALUES if self._few_values() else _TRIM), mass.sum() / 4)
-        kept = np.flatnonzero((np.cumsum(mass) > trim) & (np.cumsum(mass[::-1])[::-1] > trim))
+        below, above = np.cumsum(mass), np.cumsum(mass[::-1])[::-1]
+        kept = np.flatnonzero((below > trim) & (above > trim))
+        # Values pile up at the end of their scale, as saturations do at 100. Beyond that is the fit's own spill.
+        piled = (np.diff(edges) == 1) & (mass > _PILED * mass.sum()) & (not self._few_values())
+        for place in np.flatnonzero(piled):
+            spill = min(FIRM * sigma, mass[place] / 20)
+            first, last = (
+                place if (side - mass)[place] < spill else end for side, end in ((below, 0), (above, len(mass)))
+            )
+            kept = kept[(kept >= first) & (kept <= last)]
         return edges[kept[0] : kept[-1] + 2], mass[kept[0] : kept[-1] + 1]
+
+    def _on_schedule(self, edges: np.ndarray, mass: np.ndarray, sigma: float) -> np.ndarray:
+        """If nearly all patients have one number of rows, or nearly all gaps one length, noise must add no others."""
+        column, positive = self.vocabulary.source.column, edges[1:] > 1
+        top = int((mass * positive).argmax())
+        if not (column == GAP or (column.startswith(rows_in(0)[:-1]) and edges[top] > 2)) or np.diff(edges)[top] > 1:
+            return mass
+        others = positive & (np.arange(len(mass)) != top)
+        noise = FIRM * sigma * len(self._histograms[-1][1].values) ** 0.5
+        return np.asarray(mass * ~others if mass[others].sum() < min(noise, _SCHEDULE * mass[top]) else mass)
 
     def _levels(self, edges: np.ndarray, mass: np.ndarray, sigma: float) -> np.ndarray:
         """The level of each interval. Without fixed levels each value has its own, unless it is too rare."""

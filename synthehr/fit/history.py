@@ -24,7 +24,7 @@ from synthehr.discovery.sequence.clock import (
     serial_order,
 )
 from synthehr.discovery.sequence.measurements import find_measurements, split_by_test, with_drawn_ranks
-from synthehr.discovery.sequence.series import LONG_ENOUGH, choose_series
+from synthehr.discovery.sequence.series import LONG_ENOUGH, choose_series, without_gaps
 from synthehr.discovery.sequence.sparse import count_sparse
 from synthehr.discovery.sequence.switches import vote_on_switches
 from synthehr.discovery.table import discover
@@ -77,7 +77,7 @@ def learn_history(
     moves = dynamics.vote_on_changes(analyst, schema, [*job.keys, *([clock.column] if clock else []), *in_lists])
     final = dynamics.vote_on_ends(analyst, schema, len(schema.fields) + 1, continuing)
     found = dynamics.settle_dynamics(schema, job.specs, moves, pairs, final)
-    found, onsets = vote_on_switches(analyst, schema, job.specs, found, list(moves) * (length > 1), pairs)
+    found, onsets = vote_on_switches(analyst, schema, job.specs, found, moves if length > 1 else {}, pairs)
     listed, never_again = dynamics.vote_on_list(analyst, schema, pairs, found.constant)
     ages = find_ages(analyst, schema, clock.column, found.rising, moves, pairs) if clock else {}
     history = History(
@@ -176,6 +176,8 @@ def _discover(
         analyst.gate.prepare(replace(job.focus, order=timed.sources[0]))
         clock = find_limits(analyst, timed, specs, times)
     orders = discover_order(analyst, specs)
+    if not measured and length >= LONG_ENOUGH:
+        without_gaps(specs, orders, timed)
     clock = clock and add_gaps(analyst, clock, specs)
     sparse: dict[str, Field | None] = {}
 

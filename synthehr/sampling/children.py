@@ -1,7 +1,7 @@
 """The rows of one table below some drawn parents: each sequence's series first, then the chain's other columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -119,7 +119,8 @@ class Children:
         history, schema, rng = self._history, self._schema, self._rng
         if (model := history.series) is None or not len(self.sizes):
             parents, position, given = lay_out(history, self._above, self._counts)
-            return Rows(with_codes(schema, self._chain.draw(given, position, rng, self._of_chain), rng), parents)
+            found = Rows(with_codes(schema, self._chain.draw(given, position, rng, self._of_chain), rng), parents)
+            return found if model is None else self._summarised(found, model, np.zeros((0, len(model.margins))))
         first = self.first_rows()
         noise, patients_noise = rng.standard_normal((2, len(self.sizes), len(model.margins)), dtype=np.float32)
         known = model.context.of(first, self.sizes, self.siblings(model.siblings))
@@ -134,18 +135,20 @@ class Children:
         _empty_forbidden(model, self._allowed, levels, ranks, {v: first[v, sequence] for v in steady})
         linked = {v: own * (v not in history.apart) for v, own in levels.items()}
         constants = {v: first[v, sequence] for v in steady}
-        found = self._chain.draw(given, position, rng, self._of_chain, linked, constants)
+        every = self._chain.draw(given, position, rng, self._of_chain, linked, constants)
         for variable, own in levels.items():
-            found[variable] = own
-        undefined, times = [own.summary.scores[0] for own in model.margins], seen.times[occasion]
-        spans = Observations(Runs(counts[counts > 0]), times, (), ()).window().T
-        return Rows(
-            with_codes(schema, found, rng),
-            parents,
-            ranks,
-            times if model.timed else None,
-            spread_over(drawn.features(model), self._owners, len(counts), undefined),
-            spread_over(spans, np.flatnonzero(counts), len(counts), (np.nan, np.nan)),
+            every[variable] = own
+        found = Rows(with_codes(schema, every, rng), parents, ranks, seen.times[occasion] if model.timed else None)
+        return self._summarised(found, model, drawn.features(model))
+
+    def _summarised(self, rows: Rows, model: SeriesModel, features: np.ndarray) -> Rows:
+        """With what later tables need to know of each parent's series, also where it has none."""
+        parents, (owners, counts) = len(self._counts), np.unique(rows.parents, return_counts=True)
+        times = np.zeros(len(rows)) if rows.times is None else rows.times
+        return replace(
+            rows,
+            summaries=spread_over(features, self._owners, parents, [own.summary.scores[0] for own in model.margins]),
+            spans=spread_over(Observations(Runs(counts), times, (), ()).window().T, owners, parents, (np.nan, np.nan)),
         )
 
 

@@ -13,6 +13,7 @@ from synthehr.sampling.timeline import Timeline, Window, within_limit
 from synthehr.schema.draws import quantiles
 from synthehr.schema.fields import Field
 from synthehr.schema.history import Clock, History
+from synthehr.schema.series import positive_mass
 
 # The far tails of the times may be noise, and sequences would spread into them.
 _STRAY_TAIL = 0.003
@@ -122,9 +123,14 @@ class Sequences(Surroundings):
         field, middle = self._decoder.schema.fields[column.fields[0]], (self._first + self._last) // 2
         step = field.view.source.step
         years = numbers[middle] + (self._times - self._times[middle]) / year + self._birthdays * step
+        years = years.clip(field.low * step, (field.high - 1) * step)
         for birth in (source for source in clock.earliest if names.is_life_event(source.column)):
             years = np.where(np.isnan(self._limit(birth)), years, (self._times - self._limit(birth)) / year)
-        aged = (np.floor(years / step).clip(field.low, field.high - 1) * step).round(column.decimals)
+        # An age that was not seen to follow the clock may be capped, as at 90. One that was must agree with the birth.
+        low, high = (
+            column.bounds if column.name in self._history.dynamics.ages else (field.low * step, (field.high - 1) * step)
+        )
+        aged = (np.floor(years / step + 1e-9) * step).clip(low or 0, high).round(column.decimals)
         return np.where(np.isnan(aged), revised, aged)
 
     def _rows_to_copy(self, levels: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -170,7 +176,7 @@ class Sequences(Surroundings):
         window = Window(
             first_start=base + first_start,
             last_start=base + last_start,
-            last_time=base + (times[1] if self._planned is None else schema.fields[column.fields[0]].high - 1),
+            last_time=base + times[1],
             earliest=np.fmax.reduce(
                 [-nowhere, ticks(column.bounds[0]), *(ticks(self._limit(s)) for s in clock.earliest)]
             ),
@@ -178,6 +184,7 @@ class Sequences(Surroundings):
             ends_at_latest=died & np.isfinite(np.fmin.reduce([nowhere, *deaths])),
         )
         start, gaps = ticks(self._drawn[START].numbers), np.nan_to_num(ticks(self._drawn[GAP].numbers))
+        gaps = gaps * ~np.isnan(own)
         if self._planned is not None and self._history.series is not None:
             # Onsets keep what was there at time 0 and what came later. Other sequences keep their span.
             planned, lot = self._planned, rng.random(rows)[self._first]
@@ -185,12 +192,16 @@ class Sequences(Surroundings):
             anchor = nowhere if self._history.series.together else origin
             start = base + within_limit(planned, self._last, window.latest - base, anchor, lot)
             gaps = start - np.roll(start, 1)
+        # Rows at one time have no gap, which says nothing of how near two times may be.
+        between, shortest = schema.field(GAP), 0.0
+        if between is not None and (positive := positive_mass(between)).any():
+            shortest = quantiles(between.edges, positive, np.array([_STRAY_TAIL]))[0] - 1
         timeline = Timeline(
             first=self._first,
             last=self._last,
             start=start,
             gaps=gaps,
-            shortest_gap=span(GAP, np.zeros(1))[0],
+            shortest_gap=shortest,
             lengths=np.nan_to_num(ticks(self._drawn[clock.end or clock.column].numbers) - own).clip(0),
             waits=clock.waits,
         )

@@ -77,6 +77,8 @@ class PerTest(Record):
     parts: tuple[Field, ...]
     ranks: tuple[tuple[float, ...], ...] = ()
     """For each test, the share of its drawn rows below each level, and last 1."""
+    boosts: tuple[float, ...] = ()
+    """For each test, how many times its rows counted in its density."""
 
 
 class Link(Record):
@@ -226,6 +228,10 @@ class Schema(Record):
         text = column.type.describe(column, self.fields_of(column))
         if column.per is not None:
             text += f", learned apart for each {self.fields[column.per].view.source.column!r}"
+            tests = self.per_test[column.name]
+            named = tests.groups[1 : 1 + len(self.fields[column.per].view.words)]
+            empty = sum(not any(tests.parts[group].mass[1:]) for group in named)
+            text += f", and left blank for {empty} of those, whose values were not learned" * bool(empty)
         if found := self.list_of(column.name):
             first, last = found.columns[0], found.columns[-1]
             text += ", several to a cell" if first == last else f", in one list from {first!r} to {last!r}"

@@ -61,6 +61,11 @@ def from_members(members: Mapping[str, bytes], version: int = FORMAT_VERSION) ->
             sizes = [1 if place in table.history.apart else size for place, size in enumerate(sizes)]
             sizes += [view.size for view in place_views(table.history.position_cuts)]
             sizes += [chains[table.parent].mixture.sizes[variable] for variable in table.history.inherited]
+            if (series := table.history.series) and not (
+                series.fields <= set(range(len(table.layout.fields)))
+                and all(len(features) == sizes[variable] for variable, features in series.context.variables.items())
+            ):
+                raise ValueError("the series do not fit the schema")
         own = {name.split(".", 1)[1]: tensor for name, tensor in tensors.items() if name.startswith(f"{place}.")}
         chains.append(_chain(own, tuple(sizes), len(sizes) - len(table.layout.fields)))
     _check_tables(fitted := Fitted(certificate, stored.policy, tables, tuple(chains), public))

@@ -125,3 +125,9 @@ def test_a_density_agrees_with_coarse_counts_and_is_smooth_within_them():
     fitted = fit_density(start, np.full(50, False), ((1.0, 1.0),), [(bins, Noisy(np.bincount(bins, truth), 10))])
     assert np.bincount(bins, fitted.mass) == pytest.approx(np.bincount(bins, truth), abs=30)
     assert np.abs(fitted.mass - truth).sum() < 0.1 * truth.sum()
+
+
+def test_noise_gives_a_flag_no_negative_value():
+    edges = np.arange(-4.0, 5)
+    counts = np.select([edges[:-1] == 0, edges[:-1] == 1, edges[:-1] == -1], [9000, 200, 3.5])
+    assert edges[:-1][grids.occupied(Noisy(counts, 1), edges, ranked=True, small=True)].tolist() == [0, 1]

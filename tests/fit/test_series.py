@@ -7,6 +7,7 @@ from scipy.stats import ks_2samp
 
 import synthehr
 from synthehr import Synthesizer
+from synthehr.discovery.sequence import measurements
 
 PATIENTS = 8_000
 
@@ -202,3 +203,41 @@ def test_a_clock_and_an_age_that_no_name_suggests_go_together():
     elapsed = each.last() - each.first()
     assert (each.diff()["kk"].dropna() > 0).all()
     assert ((elapsed["ika"] - elapsed["kk"] / 12).abs() <= 1).mean() > 0.95
+
+
+def test_a_draw_may_have_no_row_of_an_earlier_sibling(quick, clinic, tmp_path):
+    few = pd.concat([clinic["diagnoses"], clinic["diagnoses"].assign(event="other")]).query("patient_id % 3 == 0")
+    Synthesizer(epsilon=20).fit(clinic | {"diagnoses": few}).save(tmp_path / "model")
+    model = synthehr.load(tmp_path / "model")
+    assert all(table.history.series for table in model.fitted.tables[1:])
+    assert min(len(model.sample(patients=1, seed=seed)["diagnoses"]) for seed in range(8)) == 0
+
+
+def test_a_lone_flag_of_yes_and_blank_stays_on(quick):
+    rng = np.random.default_rng(6)
+    owner, visit = np.arange(4_000).repeat(8), np.tile(np.arange(8), 4_000)
+    flag = np.where(visit >= rng.integers(1, 24, 4_000)[owner], "yes", "")
+    made = Synthesizer(epsilon=8).fit(pd.DataFrame({"patient_id": owner, "dialysis": flag})).sample(seed=0)
+    on = made["dialysis"].notna()
+    assert on.any() and (on == on.groupby(made["patient_id"]).cummax()).all()
+
+
+@pytest.mark.parametrize("undated", [0, 0.4])
+def test_a_long_table_keeps_its_schedule_and_gives_no_test_the_scale_of_another(quick, monkeypatch, undated):
+    monkeypatch.setattr(measurements, "_MOST_TESTS", 2)
+    rng = np.random.default_rng(7)
+    visits = pd.DataFrame({"patient_id": np.arange(3_000).repeat(6), "day": np.tile(np.arange(6) * 30, 3_000)})
+    rows = visits.merge(
+        pd.DataFrame({"test": ["na", "k", "ph"], "value": [140, 4, 7.4], "share": [1, 1, 0.3]}), "cross"
+    )
+    rows = rows[rng.random(len(rows)) < rows.pop("share")]
+    rows["value"] = (rows["value"] * rng.normal(1, 0.02, len(rows))).round(1)
+    made = (
+        Synthesizer(epsilon=20).fit(rows.assign(day=rows["day"].mask(rng.random(len(rows)) < undated))).sample(seed=0)
+    )
+    assert (
+        made["value"][made["test"] == "ph"].isna().all()
+        and made["value"][made["test"] == "k"].between(3, 5).mean() > 0.99
+    )
+    assert made["day"].mean() == pytest.approx(75, abs=20)
+    assert undated or (made["day"] % 30 == 0).mean() > 0.98

@@ -69,7 +69,7 @@ class _Rules:
         self._inputs: dict[str, set[str]] = {name: set() for name in self._columns}
         for column in schema.columns:
             origins = (schema.fields[place].view.source.since for place in column.fields)
-            self._inputs[column.name] = {own.column for own in origins if own}
+            self._inputs[column.name] = {own.column for own in origins if own} | {*column.at_most}
         self._relations: set[frozenset[str]] = set()
         self._groups: list[OneHot] = []
         self._orders: list[tuple[str, str]] = []

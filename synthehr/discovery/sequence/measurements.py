@@ -23,7 +23,7 @@ from synthehr.records.views import Partition, Roundness, Split
 from synthehr.schema.fields import RANKS, Field, PerTest, Schema
 
 _ZOOMS = 2
-# Further tests share one density, which keeps the fit to seconds.
+# Further tests get no values, which keeps the fit to seconds.
 _MOST_TESTS = 100
 # A rare test's rows count for more, by this power of its rarity; a patient's own are then clipped together.
 _BOOST_POWER = 0.7
@@ -54,13 +54,20 @@ def split_by_test(analyst: Analyst, schema: Schema, spec: ColumnSpec, test: str,
     own = own[mass[own] > 0]
     groups = np.full(len(mass), len(own))
     groups[own] = np.arange(len(own))
+    further = np.setdiff1d(1 + np.flatnonzero(mass[1 : 1 + len(labels.view.words)]), own)
+    groups[further] = len(own) + 1
     sizes = np.maximum(np.bincount(groups, mass, len(own) + 1), labels.sigma)
     by = labels.view.model_copy(update={"merged": tuple(groups.tolist())})
     split = Split(
         by=by, views=(), boosts=tuple((sizes.max() / sizes) ** _BOOST_POWER * min(2, mass.sum() / sizes.max()))
     )
-    parts = [_ranked(part or general) for part in _densities(analyst, split, spec, general, scorer)]
-    decimals = max(round(-np.log10(part.view.source.step)) for part in parts)
+    # Another test's scale would give impossible results, so a test with no density of its own has none.
+    found = _densities(analyst, split, spec, general, scorer)[: len(own) + 1] + [None] * bool(len(further))
+    empty = (0,) * (len(general.view.words) + 1)
+    view = Partition(source=general.view.source, words=general.view.words, merged=(0, *empty))
+    blank = Field(view=view, mass=(1, *empty), sigma=1, rules=(None,), high=1)
+    parts = [_ranked(part) if part else blank for part in found]
+    decimals = max(round(-np.log10(part.view.source.step)) for part in [part for part in found if part] or [general])
     column = column.model_copy(update={"per": per, "decimals": decimals})
     ranks = Partition(source=general.view.source, cuts=tuple(range(1, RANKS)), merged=(0, *range(RANKS)))
     # Ranks are even by design, so they need no count; the wide sigma lets two-way marginals correct them for ties.
@@ -70,7 +77,8 @@ def split_by_test(analyst: Analyst, schema: Schema, spec: ColumnSpec, test: str,
         update={
             "columns": tuple(column if own.name == column.name else own for own in schema.columns),
             "fields": tuple(field if own is general else own for own in schema.fields),
-            "per_test": schema.per_test | {column.name: PerTest(groups=tuple(groups.tolist()), parts=tuple(parts))},
+            "per_test": schema.per_test
+            | {column.name: PerTest(groups=tuple(groups.tolist()), parts=tuple(parts), boosts=split.boosts)},
         }
     )
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from synthehr.columns.column import Column
+from synthehr.cells import names
+from synthehr.columns.column import Column, ColumnSpec
 from synthehr.discovery.analyst import Analyst
 from synthehr.discovery.codes.groups import code_sets
+from synthehr.discovery.sequence.switches import two_levels
 from synthehr.records.views import GAP, PARENT, START
 from synthehr.schema.fields import Field, Schema
 from synthehr.schema.history import History
@@ -14,14 +16,30 @@ from synthehr.schema.series import Layout, Series, is_regular
 
 LONG_ENOUGH = 4.5
 """The mean length from which a wide table's numbers are series. In shorter histories the chain remembers nearly all."""
-# Labels are series unless nearly every sequence has a single row.
+# Where sequences are shorter than this, the generator links a label to its row's other columns better than a copula.
 _SEVERAL = 1.2
+# The series draw the times only if no more than this share of them is blank.
+_UNDATED = 0.05
 # More series would make the copula slow, and each noisier.
 _MOST_SERIES = 100
 # A list of events is narrow.
 _EVENT_WIDTH = 10
 # A number with fewer values is a score or a class, and the chain keeps those better unless it is often blank.
 _FEWEST_VALUES, _OFTEN_BLANK = 6, 0.3
+
+
+def without_gaps(specs: Sequence[ColumnSpec], orders: Sequence[tuple[str, str]], clock: ColumnSpec | None) -> None:
+    """Let tests that are in order, such as the two pressures, be series of their own, with one bounded by the other.
+
+    As a gap, one could be drawn outside its range, and would be blank wherever the other is.
+    """
+    times = {spec.name for spec in specs if spec is clock or not spec.type.numeric or names.tells_time(spec.name)}
+    by_name = {spec.name: spec for spec in specs}
+    for low, high in orders:
+        for spec, other in ((by_name[low], high), (by_name[high], low)):
+            if (since := spec.sources[0].since) and since.column == other and not times & {low, high}:
+                spec.sources = [spec.sources[0].model_copy(update={"since": None}), *spec.sources[1:]]
+                by_name[low].details["at_most"] = (*by_name[low].details.get("at_most", ()), high)
 
 
 def choose_series(
@@ -51,7 +69,11 @@ def choose_series(
         if schema.fields[column.fields[0]].view.size > 1 or column.per is not None
     }
     waits = clock is not None and clock.waits
-    label, value = _label(schema, plain, dynamics.listed) if leaf and not waits and length > _SEVERAL else (None, None)
+    label, value = (
+        _label(schema, {p: own for p, own in plain.items() if p not in onsets}, dynamics.listed)
+        if leaf and not waits and length > _SEVERAL * (len(plain) > 1)
+        else (None, None)
+    )
     if label is not None:
         fields = [_with_own_levels(own) if place == label else own for place, own in enumerate(schema.fields)]
         schema = schema.model_copy(
@@ -59,6 +81,8 @@ def choose_series(
         )
         series = [Series(kind="label", field=label, level=level) for level in range(fields[label].view.size)]
     else:
+        fields = [(place in onsets and two_levels(own)) or own for place, own in enumerate(schema.fields)]
+        schema = schema.model_copy(update={"fields": tuple(fields)})
         series = [Series(kind="flag", field=place, level=off) for place, off in onsets.items()]
         tests = [
             p
@@ -79,8 +103,10 @@ def choose_series(
     placed = {schema.field_of(name) for name in (GAP, START)} - {None}
     fixed = {place for own in schema.shown if own.name in taken - set(dynamics.rising) for place in own.fields}
     alone = all(own.view.size == 1 or place in drawn | placed | fixed for place, own in enumerate(schema.fields))
-    # The chain keeps a schedule, and what a gap says about its row's other columns.
-    timed = clock is not None and not waits and (label is not None or (alone and not is_regular(schema.field(GAP))))
+    # The chain keeps a schedule, rows with no time, and what a gap says about its row's other columns.
+    times = schema.field(clock.column if clock else None)
+    dated = times is not None and times.interval_mass.sum() > (1 - _UNDATED) * sum(times.mass)
+    timed = dated and not waits and (label is not None or (alone and not is_regular(schema.field(GAP))))
     apart = (drawn - {label} if alone and leaf else set()) | (placed if timed else set())
     once = (
         _single_levels(schema.fields[label])

@@ -3,14 +3,17 @@
 A flag that comes on once in a hundred rows looks constant to a count of rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from synthehr import shares
 from synthehr.columns.column import ColumnSpec
 from synthehr.discovery.analyst import Analyst
-from synthehr.privacy.answers import FIRM
+from synthehr.privacy.answers import FIRM, Noisy
 from synthehr.records.series.queries import Switches
-from synthehr.schema.fields import Schema
+from synthehr.records.views import Move
+from synthehr.schema.fields import Field, Schema
 from synthehr.schema.history import Dynamics
 
 # Few sequences change in more than this many of these columns, both ways counted.
@@ -19,22 +22,42 @@ _MOST_SWITCHES = 3
 _EVIDENCE_SIGMAS = 8
 # So many returns for each onset are faults in the data. So are changes in this share of the sequences.
 _RETURNS, _FAULTS = 0.03, 0.08
+# A flag keeps its level in this share of the rows at least. Two kinds of event that come in one order do not.
+_STAYING = 0.4
+
+
+def two_levels(field: Field) -> Field | None:
+    """The field as a flag, if noise explains all of its levels but two. A column of 'Yes' is given a few 'No'."""
+    mass, levels = field.level_mass(), field.levels
+    others, kept = np.split(np.argsort(mass), [-2])
+    if len(mass) < 2 or (mass[others] > FIRM * field.sigma).any():
+        return None
+    view = field.view.model_copy(update={"merged": tuple((levels == kept.max()).astype(int).tolist())})
+    rules = tuple(field.rules[level] for level in sorted(kept))
+    return field.model_copy(
+        update={"view": view, "mass": tuple((field.mass * np.isin(levels, kept)).tolist()), "rules": rules}
+    )
 
 
 def vote_on_switches(
-    analyst: Analyst, schema: Schema, specs: Sequence[ColumnSpec], found: Dynamics, asked: Sequence[str], pairs: float
+    analyst: Analyst,
+    schema: Schema,
+    specs: Sequence[ColumnSpec],
+    found: Dynamics,
+    moves: Mapping[str, Noisy],
+    pairs: float,
 ) -> tuple[Dynamics, dict[int, int]]:
-    """The dynamics of the columns `asked` corrected, and for each flag that comes on and stays on, its level before.
+    """The dynamics of the columns in `moves` corrected, and for each flag that comes on and stays on, its level before.
 
     `pairs` is the noisy weight of the rows that have one before them.
     """
-    open_ = {spec.name for spec in specs if spec.name in asked and not spec.declared.constant}
+    open_ = {spec.name for spec in specs if spec.name in moves and not spec.declared.constant}
     places = {
         column.fields[0]: column.name
         for column in schema.shown
         if column.name in open_ and len(column.fields) == 1 and column.fields[0] not in found.final
         if not (field := schema.fields[column.fields[0]]).view.source.since
-        if field.view.size == 2 or (field.view.size > 2 and column.name in found.constant)
+        if two_levels(field) or (field.view.size > 2 and column.name in found.constant)
     }
     if not places:
         return found, {}
@@ -45,7 +68,7 @@ def vote_on_switches(
         field, most = schema.fields[place], max(up, down)
         needed = FIRM if name in (*found.constant, *found.rising) else _EVIDENCE_SIGMAS
         one_way = most > needed * sigma and min(up, down) < min(3 * sigma + _RETURNS * most, most / 2)
-        if one_way and field.view.size == 2:
+        if one_way and two_levels(field) and moves[name].values[Move.SAME] > _STAYING * pairs:
             onsets[place] = int(down > up)
         elif one_way and field.ranked and up > down and None not in field.rules:
             rising.append(name)

@@ -17,6 +17,8 @@ from synthehr.schema.series import Copula
 _CLIP_QUANTILE = 0.7
 # A round corrects at least a third of what is left.
 _ROUNDS, _STEPS = 8, 30
+# The sum for two rare features is steeply convex in their correlation, so a full step would overshoot.
+_LONGEST_STEP = 0.4
 # The prior on a correlation, and the weight of the log determinant that keeps the matrix from being singular.
 _PRIOR_SPREAD, _BARRIER = 0.3, 2.0
 # No correlation is trusted beyond this, times 1 less its square: the real data are not Gaussian.
@@ -68,13 +70,17 @@ def fit_copula(gate: Gate, query: Products, cost: float, trial: Trial) -> Copula
         error[entries] = answer.values - ((features * weights).T @ own)[entries]
         # By Stein's lemma this is the slope of each sum in its correlation, at 0. Elsewhere it errs on the high side.
         slopes = features * np.hstack([standard, normal - normal.mean(axis=0)])
-        response = ((slopes * weights).T @ slopes[:, query.known :]).clip(1e-9)
+        response = (slopes * weights).T @ slopes[:, query.known :]
+        # Two rare features may hardly meet in the simulation, which would hide how well their link was measured.
+        each = (slopes * weights).sum(axis=0)
+        response = np.maximum(response, np.outer(each, each[query.known :]) / weights.sum()).clip(1e-9)
         now = _correlations(loadings, to_known)
         precision = entries / ((answer.sigma / response) ** 2 + (_MODEL_ERROR * (1.05 - now**2)) ** 2)
         wanted = (now + error / response).clip(-3, 3)
         total = precision + entries / _PRIOR_SPREAD**2
         usual = _usual(wanted, precision, trial.alike)
-        loadings = _nearest(loadings, to_known, usual + (wanted - usual) * precision / total.clip(1e-9), total)
+        step = usual + (wanted - usual) * precision / total.clip(1e-9) - now
+        loadings = _nearest(loadings, to_known, now + step.clip(-_LONGEST_STEP, _LONGEST_STEP), total)
         copula = _copula(axes / np.sqrt(variances) / spread[:, None] @ loadings[:, :rank].T, loadings[:, rank:])
     return copula
 

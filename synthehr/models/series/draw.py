@@ -118,6 +118,7 @@ def scores_of(memory: Memory, drawn: Summaries, series: int, innovations: np.nda
     theta = -2 * ratio / (1 + np.sqrt(max(1 - 4 * ratio**2, 0)))
     scores = lfilter([1, theta], [1, -memory.decay], innovations) * np.sqrt(variance / (1 + theta**2))
     runs = Runs(drawn.counts[series])
+    scores *= memory.scale(runs.counts)[runs.owner]
     of_mean, of_line = memory.spreads(runs.counts)
     scores += (np.nan_to_num(drawn.values["level", series] * of_mean) - runs.means(scores))[runs.owner]
     if (trend := drawn.values.get(("trend", series))) is not None:

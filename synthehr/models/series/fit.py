@@ -229,14 +229,15 @@ def _with_value_knots(
     model: SeriesModel, drawn: draw.Summaries, weights: np.ndarray, survey: Survey, rng: np.random.Generator
 ) -> SeriesModel:
     """Make each series' values follow its density, when weighted as the real ones were when that was counted."""
-    series, rows = list(model.series), drawn.counts.sum(axis=0) if model.long else drawn.occasions
+    series = list(model.series)
+    weights = weights * survey.value_weights(drawn.counts, drawn.counts.sum(axis=0) if model.long else drawn.occasions)
     for place in model.valued:
-        memory, (cap, of_rows) = series[place].memory, survey.weighting(place)
+        memory = series[place].memory
         assert memory is not None
         some = np.flatnonzero((drawn.counts[place] > 0) & (np.cumsum(drawn.counts[place]) < _VALUES))
         own = drawn.take(some)
         scores = draw.scores_of(memory, own, place, rng.standard_normal(own.counts[place].sum()))
-        each = weights[some] / np.maximum(rows[some] if of_rows else own.counts[place], cap)
+        each = weights[place, some]
         series[place] = series[place].model_copy(update={"knots": _knots(scores, np.repeat(each, own.counts[place]))})
     return model.model_copy(update={"series": tuple(series)})
 

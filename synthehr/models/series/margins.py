@@ -21,14 +21,18 @@ _TIME_QUANTILES = np.array([0.002, 0.02, *np.linspace(0.07, 0.93, 13), 0.98, 0.9
 _SPIKE = 0.015
 # A count's bins reach this many times its typical size, and each is wider than the last by this factor.
 _REACH, _WIDER = 40, 1.35
+# Every sequence has a number of occasions, so that can have finer bins.
+_WIDER_OCCASIONS = 1.15
 # A bin's prior has this relative spread. One that is further than so many sigmas from it is believed as counted.
 _PRIOR_SPREAD, _SURPRISE = 0.4, 3.2
 # With more bins and a total of more sigmas than these, the counts are smoothed instead.
 _FEW_BINS, _CLEAR = 3, 40
 # A count goes on for this many bins past the last that shows.
 _UNSEEN_BINS = 2
-# Trends and times matter less than levels, and larger features would add to the noise in all others.
-_IMPORTANCE = {"trend": 0.55, "first": 0.7}
+# Times begin one bin before their running sum has this many sigmas.
+_TAIL_SIGMAS = 1.5
+# Trends matter less than levels, and larger features would add to the noise in all others.
+_IMPORTANCE = {"trend": 0.55}
 # A rare summary's feature is raised by this power of its rarity, and at most so much.
 _RARITY, _MOST_BOOST = 0.25, 2.5
 
@@ -70,8 +74,9 @@ def rate(series: int, defined: float) -> Wanted:
 def count(kind: SummaryKind, series: int | None, typical: float, defined: float, once: bool = False) -> Wanted:
     """For whole numbers from 1, or for positions from 0. `typical` is their geometric mean."""
     most = 2 if once else min(_REACH * typical, MOST_ROWS_OF_A_PARENT)
+    wider = _WIDER_OCCASIONS if kind == "occasions" else _WIDER
     near = np.append(np.arange(1, 9), np.arange(-3, 5) + round(typical)).clip(1, most)
-    edges = np.union1d(np.geomspace(1, most, 2 + int(np.log(most) / np.log(_WIDER))).round(), near.round())
+    edges = np.union1d(np.geomspace(1, most, 2 + int(np.log(most) / np.log(wider))).round(), near.round())
     logs = np.append(-np.inf, np.log(edges[1:] - 0.5))
     priors = _normals(logs, np.log(typical) + np.linspace(-1, 1, 17), np.linspace(0.25, 1.15, 7))
     return _wanted(kind, series, edges - (kind == "first"), priors, defined)
@@ -124,6 +129,11 @@ def margin(wanted: Wanted, answer: Noisy, sequences: float, importance: float) -
         shown = np.convolve(counts, np.ones(3))[: len(counts)] > _SURPRISE * 3**0.5 * answer.sigma
         shown = (shown & (counts > answer.sigma)) | (counts > _SURPRISE * answer.sigma) | (shares == shares.max())
         shares[np.flatnonzero(shown)[-1] + 1 + _UNSEEN_BINS :] = 0
+    elif kind in ("first", "start", "end") and shares.sum() > _CLEAR * answer.sigma:
+        # So would it give a label times at which it never occurs.
+        for side in (slice(None), slice(None, None, -1)):
+            shown = np.cumsum(counts[side]) > _TAIL_SIGMAS * answer.sigma * np.sqrt(1 + np.arange(len(counts)))
+            shares[side][: max(int(shown.argmax()) - 1, 0)] = 0
     shares = shares / shares.sum() if shares.any() else fits @ wanted.priors
     absent = 1 - wanted.defined if kind in ("count", "rate") else 0
     size = min(1, 4 * wanted.defined) ** _RARITY if absent else boost(wanted.defined)

@@ -12,7 +12,7 @@ from synthehr.privacy.gate import Gate
 from synthehr.records.series import queries
 from synthehr.records.series.observations import Memory
 from synthehr.records.views import GAP, START, Partition, Split
-from synthehr.schema.fields import Field, Schema
+from synthehr.schema.fields import Field, PerTest, Schema
 from synthehr.schema.history import History
 from synthehr.schema.series import SPARSE_CAP, Layout, Margin, Series, is_regular
 
@@ -79,6 +79,10 @@ def _unmerged(field: Field) -> Partition:
     return field.view.model_copy(update={"merged": None})
 
 
+def _test_of(tests: PerTest, labels: Field, level: int) -> int:
+    return tests.groups[np.argmax(labels.mass * (labels.levels == level))]
+
+
 def _value_masses(schema: Schema, layout: Layout) -> list[np.ndarray | None]:
     """For each series that has values, the mass of their bins."""
     found: list[np.ndarray | None] = []
@@ -86,7 +90,7 @@ def _value_masses(schema: Schema, layout: Layout) -> list[np.ndarray | None]:
         field = schema.fields[series.field]
         if series.kind == "label" and layout.value is not None:
             tests = schema.per_test[schema.fields[layout.value].view.source.column]
-            part = tests.parts[tests.groups[np.argmax(field.mass * (field.levels == series.level))]]
+            part = tests.parts[_test_of(tests, field, series.level)]
             found.append(np.array(part.mass) if np.count_nonzero(part.mass) > 1 else None)
         else:
             found.append(field.filled_mass if series.kind == "column" else None)
@@ -139,10 +143,16 @@ class Survey:
         )
         self.margins = self._margins(target)
 
-    def weighting(self, series: int) -> tuple[int, bool]:
-        """The cap under which its density was counted, and whether that was on all rows or on its own."""
-        field = self._schema.fields[self.series[series].field]
-        return (SPARSE_CAP, False) if field.view.source.column in self._layout.sparse else (self._history.cap, True)
+    def value_weights(self, counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What each value counted for in its series' density. Both this and `counts` are series by sequences."""
+        layout, fields = self._layout, self._schema.fields
+        found = np.ones_like(counts) / np.maximum(rows, self._history.cap)
+        if layout.value is not None:
+            tests = self._schema.per_test[fields[layout.value].view.source.column]
+            boosts = np.array([[tests.boosts[_test_of(tests, fields[own.field], own.level)]] for own in self.series])
+            return np.asarray(found / np.linalg.norm(found * boosts * counts, axis=0).clip(1))
+        sparse = [[fields[own.field].view.source.column in layout.sparse] for own in self.series]
+        return np.where(sparse, 1 / np.maximum(counts, SPARSE_CAP), found)
 
     def _twins(self) -> dict[int, int]:
         census, noise = self.census, 2 * SIGNIFICANT * self.census.sigma
@@ -182,11 +192,9 @@ class Survey:
             tuple(of_ranks for of_ranks, _ in valued.values()),
         )
         answer, _ = bounded_sum(self._gate, query, shares.MEMORY * self._cost, _AVERAGED)
+        parts = zip(valued.items(), np.split(answer.values, len(valued)), query.caps, strict=True)
         return {
-            place: fit_memory(Noisy(values, answer.sigma), of_scores)
-            for (place, (_, of_scores)), values in zip(
-                valued.items(), np.split(answer.values, len(valued)), strict=True
-            )
+            place: fit_memory(Noisy(own, answer.sigma), of_scores, cap) for (place, (_, of_scores)), own, cap in parts
         }
 
     def _wanted(self) -> list[margins.Wanted]:

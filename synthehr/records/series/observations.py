@@ -20,6 +20,8 @@ scores, and the time of the first. Of a sequence: its number of occasions, its f
 
 # Spreads are exact at these lengths, and interpolated between them.
 _LENGTHS = np.unique(np.geomspace(1, 1024, 40).round())
+# The count at which spreads are as stated, and that beyond which they grow no more.
+_PLAIN, _MOST_GROWN = 6, 64
 
 
 class Memory(Record):
@@ -29,6 +31,11 @@ class Memory(Record):
     fading: float
     noise: float
     decay: float
+    growth: float = 0
+    """Patients who are measured often vary more. All spreads grow with this power of the count."""
+
+    def scale(self, counts: np.ndarray) -> np.ndarray:
+        return np.asarray((np.clip(counts, 1, _MOST_GROWN) / _PLAIN) ** self.growth)
 
     def has_level(self, counts: np.ndarray) -> np.ndarray:
         """The mean of several values that alternate says nothing."""
@@ -36,7 +43,7 @@ class Memory(Record):
 
     def spreads(self, counts: np.ndarray) -> list[np.ndarray]:
         """The standard deviations of the mean of this many scores, and of their component along a straight line."""
-        return [np.interp(counts, _LENGTHS, own) for own in _spreads(self)]
+        return [np.interp(counts, _LENGTHS, own) * self.scale(counts) for own in _spreads(self)]
 
 
 @functools.lru_cache(maxsize=512)
@@ -120,7 +127,10 @@ class Observations:
 
     def window(self) -> np.ndarray:
         """Each sequence's first time, and its last."""
-        return self.times[np.array([self.occasions.starts, self.occasions.starts + self.occasions.counts - 1])]
+        starts = self.occasions.starts
+        return np.array([extreme.reduceat(self.times, starts) for extreme in (np.fmin, np.fmax)]).reshape(
+            2, len(starts)
+        )
 
     def values(self, summary: Summary) -> np.ndarray:
         """For each sequence; NaN where it is undefined."""

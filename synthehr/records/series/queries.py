@@ -21,6 +21,8 @@ NORMS = np.geomspace(0.5, 64, 29)
 """The bounds to choose from."""
 DOUBLINGS = 5
 """A count's logarithm to base 2 is divided by this, to be about as large as the other features."""
+MOMENTS = 0.6
+"""The sums of ranks and of their squares are multiplied by this, as they matter less than the differences."""
 # A residual beyond this many standard deviations would use up its occasion's bound.
 _LARGEST_RESIDUAL = 2.0
 
@@ -164,7 +166,9 @@ class Mismatches(Bounded):
 
 @dataclass(frozen=True, eq=False)
 class Variograms(Bounded):
-    """For each series and lag: the weight of the pairs of values, and the sum of their ranks' squared differences."""
+    """For each series and lag, sums over the pairs of values: of 1, of the squared difference of their ranks, and of
+    those ranks and their squares, both centred. Long series are of other patients than short ones.
+    """
 
     series: tuple[int, ...]
     caps: tuple[float, ...]
@@ -175,16 +179,22 @@ class Variograms(Bounded):
 
     @property
     def size(self) -> int:
-        return 2 * len(LAGS) * len(self.series)
+        return 4 * len(LAGS) * len(self.series)
 
     def of(self, seen: Observations) -> np.ndarray:
         found = []
         for series, cap, boost, variance in zip(self.series, self.caps, self.boosts, self.variances, strict=True):
-            runs, ranks = seen.runs(series), seen.ranks[series]
+            runs, ranks = seen.runs(series), (seen.ranks[series] - 0.5) / variance**0.5
             for lag in LAGS:
-                pairs = (runs.counts - lag).clip(0)
-                squares = runs.sums((ranks - np.roll(ranks, lag)) ** 2 * (runs.position >= lag)) / (2 * variance)
-                found += [own * boost / np.maximum(pairs, cap) for own in (pairs, squares)]
+                later, pairs = np.flatnonzero(runs.position >= lag), (runs.counts - lag).clip(0)
+                first, second = ranks[later - lag], ranks[later]
+                terms = (
+                    (first - second) ** 2 / 2,
+                    MOMENTS * (first + second) / 2,
+                    MOMENTS * ((first**2 + second**2) / 2 - 1),
+                )
+                sums = (np.bincount(runs.owner[later], own, len(pairs)) for own in terms)
+                found += [own * boost / np.maximum(pairs, cap) for own in (pairs, *sums)]
         return np.column_stack(found)
 
 

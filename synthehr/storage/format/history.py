@@ -44,6 +44,7 @@ class StoredMemory(Record):
     fading: NonNegativeFloat
     noise: NonNegativeFloat
     decay: float = Field(gt=-1, lt=1)
+    growth: float = Field(ge=-1, le=1)
 
 
 class StoredSeries(Record):
@@ -66,6 +67,8 @@ class StoredSummary(Record):
     def _check(self) -> Self:
         if self.kind in ("count", "occasions") and not 1 <= self.edges[0] <= self.edges[-1] <= _MOST_ROWS:
             raise ValueError("the numbers of rows are impossible")
+        if len(self.scores) != len(self.edges) or (self.kind == "rate" and self.edges[-1] > 1):
+            raise ValueError("a summary's bins are impossible")
         return self
 
 
@@ -86,6 +89,12 @@ class StoredContext(Record):
     variables: dict[Place, Matrix]
     size_cuts: Rising
     sizes: Matrix
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.sizes) != len(self.size_cuts) + 1:
+            raise ValueError("every range of sizes needs features")
+        return self
 
 
 class StoredWindow(Record):

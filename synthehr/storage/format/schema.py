@@ -121,6 +121,7 @@ class StoredPerTest(Record):
     groups: tuple[Place, ...]
     parts: tuple[StoredField, ...]
     ranks: tuple[tuple[Share, ...], ...]
+    boosts: tuple[PositiveFloat, ...] = ()
 
 
 class StoredLink(Record):
