@@ -123,14 +123,14 @@ class Sequences(Surroundings):
         field, middle = self._decoder.schema.fields[column.fields[0]], (self._first + self._last) // 2
         step = field.view.source.step
         years = numbers[middle] + (self._times - self._times[middle]) / year + self._birthdays * step
-        years = years.clip(field.low * step, (field.high - 1) * step)
+        low, high, seen = field.low * step, (field.high - 1) * step, column.name in self._history.dynamics.ages
+        # An age that was not seen to follow the clock may be capped, as at 90. One that was moves into its range whole.
+        if seen:
+            years += (low - years[self._first]).clip(0) - (years[self._last] - high).clip(0)
+            low, high = column.bounds[0] or 0, np.inf if column.bounds[1] is None else column.bounds[1]
         for birth in (source for source in clock.earliest if names.is_life_event(source.column)):
             years = np.where(np.isnan(self._limit(birth)), years, (self._times - self._limit(birth)) / year)
-        # An age that was not seen to follow the clock may be capped, as at 90. One that was must agree with the birth.
-        low, high = (
-            column.bounds if column.name in self._history.dynamics.ages else (field.low * step, (field.high - 1) * step)
-        )
-        aged = (np.floor(years / step + 1e-9) * step).clip(low or 0, high).round(column.decimals)
+        aged = (np.floor(years / step + 1e-9) * step).clip(low, high).round(column.decimals)
         return np.where(np.isnan(aged), revised, aged)
 
     def _rows_to_copy(self, levels: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
