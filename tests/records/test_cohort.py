@@ -156,7 +156,7 @@ def of_series(table):
         series.Census(4),
         series.Norms(series.Census(4)),
         series.Mismatches(((0, 1), (1, 3))),
-        series.Variograms((0, 1), (2, 1), (1, 2), (0.1, 0.1)),
+        series.Variograms((0, 1), (2, 1), ((1, 2, 3),) * 2, (0.1, 0.1)),
         series.Margins(SUMMARIES, (1,) * len(SUMMARIES)),
         series.Recurrence(SUMMARIES),
         series.Outside(SUMMARIES, table),

@@ -1,6 +1,6 @@
 """Which of a table's fields are series: the labels of a long table, the tests of a wide one, and flags of an onset."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -68,53 +68,57 @@ def choose_series(
         if len(column.fields) == 1 and column.name not in taken and column.fields[0] not in dynamics.final
         if schema.fields[column.fields[0]].view.size > 1 or column.per is not None
     }
-    waits = clock is not None and clock.waits
-    label, value = (
-        _label(schema, {p: own for p, own in plain.items() if p not in onsets}, dynamics.listed)
-        if leaf and not waits and length > _SEVERAL * (len(plain) > 1)
-        else (None, None)
-    )
-    if label is not None:
+    listable = leaf and not (clock and clock.waits) and length > _SEVERAL * (len(plain) > 1)
+    label, value = _label(schema, {p: own for p, own in plain.items() if listable and p not in onsets}, dynamics.listed)
+    if label is None:
+        fields = [(place in onsets and two_levels(own)) or own for place, own in enumerate(schema.fields)]
+        schema = schema.model_copy(update={"fields": tuple(fields)})
+        others = {
+            p: own for p, own in plain.items() if p not in onsets and own.name != target and length >= LONG_ENOUGH
+        }
+        flags = [Series(kind="flag", field=place, level=off) for place, off in onsets.items()]
+        layout = Layout(series=tuple([*flags, *_tests(schema, others, timing)][:_MOST_SERIES]), sparse=tuple(sparse))
+    else:
         fields = [_with_own_levels(own) if place == label else own for place, own in enumerate(schema.fields)]
         schema = schema.model_copy(
             update={"fields": tuple(fields), "codes": code_sets(analyst, fields, [], schema.names)}
         )
-        series = [Series(kind="label", field=label, level=level) for level in range(fields[label].view.size)]
-    else:
-        fields = [(place in onsets and two_levels(own)) or own for place, own in enumerate(schema.fields)]
-        schema = schema.model_copy(update={"fields": tuple(fields)})
-        series = [Series(kind="flag", field=place, level=off) for place, off in onsets.items()]
-        tests = [
-            p
-            for p, own in plain.items()
-            if p not in onsets
-            and own.name != target
-            and not _is_time(schema.fields[p], timing)
-            and _is_test(own, schema.fields[p])
-        ]
-        for place in sorted(tests, key=lambda place: -schema.fields[place].filled_mass.sum()):
-            field = schema.fields[place]
-            blank = int(field.levels[np.argmax(field.mass * field.blank_bins)])
-            series += [Series(kind="column", field=place, level=blank)] * (length >= LONG_ENOUGH)
-    if not series:
+        series = tuple(Series(kind="label", field=label, level=level) for level in range(fields[label].view.size))
+        once = _single_levels(fields[label]) if never_again and plain[label].name == dynamics.listed else []
+        layout = Layout(series=series, value=value, once=tuple(once))
+        # A long table's rows are its labels' alone, so a flag there is only kept from falling.
+        rising = [plain[p].name for p, off in onsets.items() if p in plain and fields[p].ranked and not off]
+        history = history.model_copy(
+            update={"dynamics": dynamics.model_copy(update={"rising": (*dynamics.rising, *rising)})}
+        )
+    if not layout.series:
         return schema, history, None
-    series = series[: len(series) if label is not None else _MOST_SERIES]
-    drawn = {value, *(own.field for own in series)} - {None}
-    placed = {schema.field_of(name) for name in (GAP, START)} - {None}
-    fixed = {place for own in schema.shown if own.name in taken - set(dynamics.rising) for place in own.fields}
-    alone = all(own.view.size == 1 or place in drawn | placed | fixed for place, own in enumerate(schema.fields))
+    return schema, *_without_chain(schema, history, layout, taken - set(dynamics.rising), leaf)
+
+
+def _without_chain(
+    schema: Schema, history: History, layout: Layout, settled: Collection[str | None], leaf: bool
+) -> tuple[History, Layout]:
+    """Note what the chain need not learn. The `settled` columns do not depend on a row's other cells."""
+    clock, placed = history.clock, {place for name in (GAP, START) if (place := schema.field_of(name)) is not None}
+    known = layout.fields | placed | {place for own in schema.shown if own.name in settled for place in own.fields}
+    alone = all(own.view.size == 1 or place in known for place, own in enumerate(schema.fields))
     # The chain keeps a schedule, rows with no time, and what a gap says about its row's other columns.
-    times = schema.field(clock.column if clock else None)
+    times = schema.field(clock.column if clock and not clock.waits else None)
     dated = times is not None and times.interval_mass.sum() > (1 - _UNDATED) * sum(times.mass)
-    timed = dated and not waits and (label is not None or (alone and not is_regular(schema.field(GAP))))
-    apart = (drawn - {label} if alone and leaf else set()) | (placed if timed else set())
-    once = (
-        _single_levels(schema.fields[label])
-        if label is not None and never_again and label == schema.field_of(dynamics.listed)
-        else []
-    )
-    layout = Layout(series=tuple(series), value=value, timed=timed, once=once, sparse=tuple(sparse))
-    return schema, history.model_copy(update={"apart": tuple(sorted(apart))}), layout
+    timed = bool(dated and (layout.long or (alone and not is_regular(schema.field(GAP)))))
+    # Edits on a label's codes need its levels.
+    apart = layout.fields - {layout.series[0].field} if layout.long else layout.fields
+    apart = (apart if alone and leaf else set()) | (placed if timed else set())
+    return history.model_copy(update={"apart": tuple(sorted(apart))}), layout.model_copy(update={"timed": timed})
+
+
+def _tests(schema: Schema, columns: dict[int, Column], timing: Sequence[str | None]) -> Iterator[Series]:
+    """Of these columns by their fields, the fullest first."""
+    for place in sorted(columns, key=lambda place: -schema.fields[place].filled_mass.sum()):
+        field = schema.fields[place]
+        if _is_test(columns[place], field) and not _is_time(field, timing):
+            yield Series(kind="column", field=place, level=int(field.levels[np.argmax(field.mass * field.blank_bins)]))
 
 
 def _single_levels(field: Field) -> list[int]:

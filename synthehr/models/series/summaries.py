@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from synthehr import shares
 from synthehr.models.series import margins
@@ -185,16 +186,19 @@ class Survey:
         valued = {place: variances(mass) for place, mass in enumerate(self._masses) if mass is not None}
         if not valued:
             return {}
+        # The share of the sequences that are long enough for each lag, if counts are about lognormal.
+        having = census.present[:, None] * ndtr(np.log(census.counts[:, None] / (np.array(queries.LAGS) + 0.5)))
         query = queries.Variograms(
             tuple(valued),
             tuple(float(2 * census.counts[place]) for place in valued),
-            tuple(margins.boost(census.present[place], _RARITY, _MOST_BOOST) for place in valued),
+            tuple(tuple(margins.boost(own, _RARITY, _MOST_BOOST) for own in having[place]) for place in valued),
             tuple(of_ranks for of_ranks, _ in valued.values()),
         )
         answer, _ = bounded_sum(self._gate, query, shares.MEMORY * self._cost, _AVERAGED)
-        parts = zip(valued.items(), np.split(answer.values, len(valued)), query.caps, strict=True)
+        sums = answer.values.reshape(len(valued), len(queries.LAGS), -1)
         return {
-            place: fit_memory(Noisy(own, answer.sigma), of_scores, cap) for (place, (_, of_scores)), own, cap in parts
+            place: fit_memory(Noisy(own, answer.sigma), of_scores, cap)
+            for (place, (_, of_scores)), own, cap in zip(valued.items(), sums, query.caps, strict=True)
         }
 
     def _wanted(self) -> list[margins.Wanted]:

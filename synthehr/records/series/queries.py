@@ -173,7 +173,8 @@ class Variograms(Bounded):
     series: tuple[int, ...]
     caps: tuple[float, ...]
     """A sequence with more values than this counts no more."""
-    boosts: tuple[float, ...]
+    boosts: tuple[tuple[float, ...], ...]
+    """For each series and lag."""
     variances: tuple[float, ...]
     """Of each series' ranks. Independent values then have a mean squared difference of 1."""
 
@@ -183,9 +184,9 @@ class Variograms(Bounded):
 
     def of(self, seen: Observations) -> np.ndarray:
         found = []
-        for series, cap, boost, variance in zip(self.series, self.caps, self.boosts, self.variances, strict=True):
+        for series, cap, boosts, variance in zip(self.series, self.caps, self.boosts, self.variances, strict=True):
             runs, ranks = seen.runs(series), (seen.ranks[series] - 0.5) / variance**0.5
-            for lag in LAGS:
+            for lag, boost in zip(LAGS, boosts, strict=True):
                 later, pairs = np.flatnonzero(runs.position >= lag), (runs.counts - lag).clip(0)
                 first, second = ranks[later - lag], ranks[later]
                 terms = (
