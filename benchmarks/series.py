@@ -43,7 +43,8 @@ class Histories:
         for what, rows in self.events.dropna().groupby("what"):
             for lag in _LAGS:
                 before = rows.groupby("who")["value"].shift(lag).dropna()
-                found[what, lag] = (before.rank().corr(rows["value"][before.index].rank()), len(before))
+                if before.nunique() > 1:
+                    found[what, lag] = (before.rank().corr(rows["value"][before.index].rank()), len(before))
         return pd.DataFrame(found, index=["correlation", "pairs"]).T
 
 

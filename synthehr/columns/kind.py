@@ -65,6 +65,14 @@ class Cells:
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.words, self.index[rows], None if self.numbers is None else self.numbers[rows])
 
+    def ordered_within(self, levels: np.ndarray, places: np.ndarray) -> "Cells":
+        """Rows of one level swap their numbers into the order of `places`, which keeps the column's distribution."""
+        if self.numbers is None:
+            return self
+        rows = np.empty(len(levels), dtype=np.int64)
+        rows[np.lexsort((places, levels))] = np.lexsort((self.numbers, levels))
+        return self.take(rows)
+
     def blanked(self, rows: np.ndarray) -> "Cells":
         numbers = None if self.numbers is None else np.where(rows, np.nan, self.numbers)
         return Cells(self.words, np.where(rows, 0, self.index), numbers)

@@ -20,6 +20,7 @@ from synthehr.sampling.rendering import join_parts
 from synthehr.sampling.repairs import settle_flags
 from synthehr.sampling.sequences import Ancestry, Sequences
 from synthehr.sampling.totals import Totalled, followers, totals
+from synthehr.sampling.within import WithinLevels
 from synthehr.spec.layout import locate
 from synthehr.storage.model import Fitted
 
@@ -53,6 +54,7 @@ class Sampler:
                 raise SynthehrError(f"{name!r} holds made-up identifiers, so it cannot select patients.")
             self._where.setdefault(table, []).append(condition.model_copy(update={"column": name}))
         self._drawer = Drawer(fitted, self._aimed(), self._rng, trial)
+        self._within = WithinLevels(tables[0].layout, fitted.chains[0].mixture)
         self._keys = Keys(tables, self._rng)
 
     def blocks(self, wanted: int, of_patients: bool) -> Iterator[tuple[Block, int]]:
@@ -91,11 +93,11 @@ class Sampler:
         seen: list[Ancestry] = []
         arounds, parents = [], [rows.parents for rows in drawn]
         for model, decoder, table, rows in zip(self._tables, self._decoders, self._drawer.tables, drawn, strict=True):
-            around = Surroundings()
             for group in model.layout.one_hot:
                 settle_flags(rows.levels, group, self._rng)
             if model.history is None or model.parent is None:
-                decoded, broken = decoder.decode(rows.levels, self._rng), np.zeros(len(rows), dtype=bool)
+                around = self._within.around(rows.levels, self._rng)
+                decoded, broken = decoder.decode(rows.levels, self._rng, around), np.zeros(len(rows), dtype=bool)
             else:
                 around = Sequences(decoder, model.history, rows, seen[model.parent])
                 decoded, broken = around.decode(rows.levels, self._rng)

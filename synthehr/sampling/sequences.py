@@ -78,10 +78,8 @@ class Sequences(Surroundings):
 
     def revise(self, column: Column, cells: Cells) -> Cells:
         dynamics, clock, name = self._history.dynamics, self._history.clock, column.parent or column.name
-        if name in self._wandering and cells.numbers is not None:
-            # Rows of one level swap their cells, which leaves the column's distribution as it was.
-            levels, places = self._wandering[name]
-            cells = cells.take(np.lexsort((cells.numbers, levels))[np.argsort(np.lexsort((places, levels)))])
+        if name in self._wandering:
+            cells = cells.ordered_within(*self._wandering[name])
         if name in self._copies:
             cells = cells.take(self._copies[name])
         if (numbers := cells.numbers) is None:
