@@ -49,6 +49,7 @@ class Histories:
 
 
 def _histories(patients: pd.DataFrame, events: pd.DataFrame, landmark: float, onsets: pd.Series) -> Histories:
+    events = events.dropna(subset=["when", "what"])
     events = events.astype({"what": str, "when": float, "value": float}).sort_values(["who", "when"], ignore_index=True)
     onsets = onsets.reindex(patients.index)
     return Histories(patients, events, landmark, onsets[~(onsets <= landmark)].notna())

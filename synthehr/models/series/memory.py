@@ -40,9 +40,9 @@ def fit_memory(answer: Noisy, variance: float, cap: float) -> Memory:
     differences = (squares / among).clip(0, 2)
     errors = np.hypot(noise * np.hypot(1, 1.5 * differences), _MODEL_ERROR * differences + 1e-4)
     growth = _growth(np.log(np.array(LAGS)[seen] + cap), np.log(among), shrinking)
-    if seen[0] and differences[0] > 1 + SIGNIFICANT * errors[0]:
+    if seen[0] and min(squares[0], differences[0]) > 1 + SIGNIFICANT * errors[0]:
         # A record of changes, such as starting and stopping to smoke, alternates.
-        return Memory(steady=0, fading=variance, noise=0, decay=max(1 - differences[0], -_MOST[2]))
+        return Memory(steady=0, fading=variance, noise=0, decay=max(1 - squares[0], -_MOST[2]))
 
     def misfit(guess: np.ndarray) -> np.ndarray:
         first, lasting, decay = guess
