@@ -28,6 +28,8 @@ _DEAD = re.compile(r"(?i)\b(died|dead|death|deceased|expired)\b")
 _LIST_WIDTH, _LIST_LEVELS = 10, 5
 # Of chance: the most that a list's values recur.
 _LIST_RATIO = 0.8
+# Fewer recurrences than this many sigmas are none. A false repeat in a list is worse than a lost one.
+_NEVER_SIGMAS = 4.5
 
 
 def _holds(exceptions: float, by_chance: float, sigma: float, suggested: bool = False) -> bool:
@@ -171,4 +173,4 @@ def vote_on_list(analyst: Analyst, schema: Schema, pairs: float, constant: Seque
         for (name, own), answer in zip(fields.items(), answers, strict=True)
     ]
     ratio, name, answer = min(found, key=lambda own: own[0])
-    return (name, bool(answer.values[0] < SIGNIFICANT * answer.sigma)) if ratio < _LIST_RATIO else (None, False)
+    return (name, bool(answer.values[0] < _NEVER_SIGMAS * answer.sigma)) if ratio < _LIST_RATIO else (None, False)
