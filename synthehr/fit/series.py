@@ -16,7 +16,7 @@ from synthehr.records.queries import Encoding
 from synthehr.records.series.observations import Summary
 from synthehr.sampling.children import Children, draw_below
 from synthehr.schema.fields import Link, Schema
-from synthehr.schema.history import History, place_views
+from synthehr.schema.history import place_views
 from synthehr.schema.series import Layout
 
 # Simulated sequences times summaries, and the rows of earlier tables. The simulation's noise is then below the sums'.
@@ -60,10 +60,6 @@ def _with_same_times(own: Learned, layout: Layout, earlier: Sequence[Learned], s
     return next((place for place, found in theirs.items() if found and found == scale(own, layout)), None)
 
 
-def _with_history(own: Learned, history: History) -> Learned:
-    return replace(own, model=own.model.model_copy(update={"history": history}))
-
-
 def learn_series(
     gate: Gate, own: Learned, layout: Layout, earlier: Sequence[Learned], cost: float, rng: np.random.Generator
 ) -> Learned:
@@ -98,7 +94,8 @@ def learn_series(
     # Its matrices are small, so a second BLAS thread would only spin.
     with threadpool_limits(1, user_api="blas"):
         model = fit_series(gate, survey, layout, context, siblings, simulated, gate.left - left, rng)
-    return _with_history(own, history.model_copy(update={"series": model}))
+    history = history.model_copy(update={"series": model})
+    return replace(own, model=own.model.model_copy(update={"history": history}))
 
 
 def drawn_rows(own: Learned, earlier: Sequence[Learned], rng: np.random.Generator) -> np.ndarray:

@@ -20,6 +20,10 @@ class Noisy:
         """The counts, with those that noise alone could explain set to zero."""
         return np.where(self.values > sigmas * self.sigma, self.values, 0)
 
+    def parts(self, sizes: Sequence[int]) -> list["Noisy"]:
+        """The histograms of these sizes that stand end to end in it."""
+        return [Noisy(values, self.sigma) for values in np.split(self.values, np.cumsum(sizes)[:-1])]
+
 
 @dataclass(frozen=True, eq=False)
 class FoundValues:

@@ -50,7 +50,7 @@ def allowed_in(model: TableModel, chain: Chain) -> list[tuple[int, int, np.ndarr
         return found
     found += history.dynamics.endings(schema)
     if (gap := schema.field_of(GAP)) is not None and not (history.series and history.series.timed):
-        blank = np.array([rule is None for rule in fields[gap].rules])
+        blank = fields[gap].blank_levels
         if not blank.all():
             mask = np.ones((sizes[gap], sizes[len(fields)]), dtype=np.float32)
             mask[blank, 1:] = 0
@@ -131,10 +131,9 @@ class Children:
         sequence = seen.occasions.owner[occasion]
         counts = np.bincount(self._owners[sequence], minlength=len(self._counts))
         parents, position, given = lay_out(history, self._above, counts)
-        steady = history.steady(schema)
-        _empty_forbidden(model, self._allowed, levels, ranks, {v: first[v, sequence] for v in steady})
+        constants = {v: first[v, sequence] for v in history.steady(schema)}
+        _empty_forbidden(model, self._allowed, levels, ranks, constants)
         linked = {v: own * (v not in history.apart) for v, own in levels.items()}
-        constants = {v: first[v, sequence] for v in steady}
         every = self._chain.draw(given, position, rng, self._of_chain, linked, constants)
         for variable, own in levels.items():
             every[variable] = own

@@ -10,8 +10,6 @@ from synthehr.models.mixture import Mixture
 from synthehr.sampling.children import Rows, allowed_in, draw_below, patients_of
 from synthehr.storage.model import Fitted, TableModel
 
-__all__ = ["Drawer", "Rows", "patients_of", "select"]
-
 # Enough patients to size a block and the top-up to about a percent.
 _PILOT_PATIENTS, _FIRST_PILOT, _PILOT_ROWS = 4_000, 64, 40_000
 

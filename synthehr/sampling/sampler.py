@@ -13,8 +13,9 @@ from synthehr.columns.kind import Cells
 from synthehr.errors import SynthehrError
 from synthehr.models.codes.draw import with_codes
 from synthehr.models.mixture import Mixture
+from synthehr.sampling.children import Rows, patients_of
 from synthehr.sampling.decoding import Decoder, Surroundings
-from synthehr.sampling.drawing import Drawer, Rows, patients_of, select
+from synthehr.sampling.drawing import Drawer, select
 from synthehr.sampling.keys import Keys, untied
 from synthehr.sampling.rendering import join_parts
 from synthehr.sampling.repairs import settle_flags

@@ -46,8 +46,12 @@ class Field(Record):
         return np.array(self.mass[self.view.first_interval :])
 
     @property
+    def blank_levels(self) -> np.ndarray:
+        return np.array([rule is None for rule in self.rules])
+
+    @property
     def blank_bins(self) -> np.ndarray:
-        found = np.array([rule is None for rule in self.rules])[self.levels]
+        found = self.blank_levels[self.levels]
         # A value that was never found may share the blanks' level, and is no blank.
         found[self.view.first_interval :] = False
         found[0] = True

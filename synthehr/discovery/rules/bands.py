@@ -8,7 +8,7 @@ import numpy as np
 from synthehr.cells import names
 from synthehr.columns.column import Bands
 from synthehr.discovery.rules.confirming import TO_COMPUTE, TO_FORBID, Candidate
-from synthehr.discovery.rules.drawn import Drawn, blank_levels, by_chance
+from synthehr.discovery.rules.drawn import Drawn, by_chance
 from synthehr.privacy.answers import Noisy
 from synthehr.privacy.gate import Gate
 from synthehr.records.views import Crossed, Partition
@@ -67,7 +67,7 @@ def suggest_bands(drawn: Drawn, first: int, second: int, table: np.ndarray) -> I
     table = table[np.unique(number.levels[number.view.first_interval :][number.interval_mass > 0])]
     if len(table) < 2:
         return
-    blank = blank_levels(follower)
+    blank = follower.blank_levels
     for bins, windows, *evidence in (*_as_bands(table, number, follower), *_as_filled(table, number, blank)):
         yield Suggestion(first, second, bins, windows, *evidence)
 
@@ -79,14 +79,14 @@ def _as_bands(table: np.ndarray, number: Field, follower: Field) -> _Found:
     view, levels = follower.view, follower.levels
     named = np.arange(len(levels)) <= len(view.words)
     named[view.first_interval :] = np.diff(follower.edges) == 1 if view.source.ordered else False
-    bins = np.flatnonzero(named & (np.array(follower.mass) > 0) & ~blank_levels(follower)[levels])
+    bins = np.flatnonzero(named & (np.array(follower.mass) > 0) & ~follower.blank_levels[levels])
     if view.source.since or not 1 < len(bins) <= min(_MOST_BANDS, number.high - number.low - 1):
         return
     # Bins that share a level are too rare for the model to tell apart, and are taken in their own order.
     table = table[:, levels[bins]] * (np.array(follower.mass)[bins] / follower.level_mass()[levels[bins]])
     if (
         table.sum()
-        < follower.level_mass()[~blank_levels(follower)].sum() * number.interval_mass.sum() / sum(number.mass) / 2
+        < follower.level_mass()[~follower.blank_levels].sum() * number.interval_mass.sum() / sum(number.mass) / 2
     ):
         return
     order = np.argsort(np.arange(len(table)) @ table / table.sum(axis=0).clip(1e-9), kind="stable")
@@ -168,7 +168,7 @@ def _crossed(drawn: Drawn, own: Suggestion, cuts: np.ndarray, bins: np.ndarray) 
     groups, places = list(dict.fromkeys(own.bins)), np.full(len(follower.mass), len(set(own.bins)))
     if None in groups:
         places[:] = groups.index(None)
-        places[[0, *np.flatnonzero(blank_levels(follower)[follower.levels])]] = groups.index(0)
+        places[[0, *np.flatnonzero(follower.blank_levels[follower.levels])]] = groups.index(0)
     else:
         places[np.array(groups)] = np.arange(len(groups))
     padded = np.pad(bins, ((1, 0), (0, 1)), constant_values=-1)

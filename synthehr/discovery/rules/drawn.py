@@ -154,7 +154,3 @@ class Drawn:
 def by_chance(table: np.ndarray) -> np.ndarray:
     """The table that independent columns would give."""
     return np.asarray(np.outer(table.sum(axis=1), table.sum(axis=0)) / max(table.sum(), 1e-12))
-
-
-def blank_levels(field: Field) -> np.ndarray:
-    return np.array([rule is None for rule in field.rules])

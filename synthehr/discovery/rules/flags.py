@@ -8,7 +8,7 @@ import numpy as np
 
 from synthehr.cells import names
 from synthehr.discovery.rules.confirming import TO_COMPUTE, TO_FORBID, Candidate
-from synthehr.discovery.rules.drawn import NEIGHBOURS, Drawn, blank_levels
+from synthehr.discovery.rules.drawn import NEIGHBOURS, Drawn
 from synthehr.records.queries import Ones
 from synthehr.schema.fields import Field, OneHot
 
@@ -25,7 +25,7 @@ _SET = r"1|1 0|y|yes|t|true|x|checked|j|ja|oui|s[ií]|sim"
 
 def _on_and_off(field: Field) -> tuple[int, int] | None:
     """For a flag, its two levels. Where the cells do not say which is set, the rarer is."""
-    mass, blank = field.level_mass(), blank_levels(field)
+    mass, blank = field.level_mass(), field.blank_levels
     mass = mass * (~blank if (~blank).sum() > 1 else 1)
     levels = np.sort(np.argsort(-mass)[:2])
     if len(levels) < 2 or field.view.source.since or mass[levels].sum() < _TWO_VALUES * mass.sum():

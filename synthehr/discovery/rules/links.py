@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from synthehr.cells import names
 from synthehr.discovery.rules.confirming import TO_FORBID, Candidate
-from synthehr.discovery.rules.drawn import Drawn, blank_levels, by_chance
+from synthehr.discovery.rules.drawn import Drawn, by_chance
 from synthehr.records.queries import PairMarginal
 from synthehr.schema.fields import Field, Link
 
@@ -31,7 +31,7 @@ def _ranges(field: Field) -> np.ndarray:
 
 def _masks(table: np.ndarray, first: Field, second: Field) -> Iterator[tuple[np.ndarray, float]]:
     """The level pairs that a rule from `first` to `second` would forbid, and how often the model may break it."""
-    chance, blank = by_chance(table), blank_levels(second)
+    chance, blank = by_chance(table), second.blank_levels
     sexed = names.tells_sex(first.view.source.column)
     if blank.any():
         ranges = _ranges(first)
@@ -86,7 +86,7 @@ def without_implied(drawn: Drawn, links: Sequence[Link]) -> list[Link]:
 
 def is_about_blanks(link: Link, place: int, field: Field) -> bool:
     """Whether it treats all filled levels of this field alike."""
-    own, filled = int(place == link.second), ~blank_levels(field)
+    own, filled = int(place == link.second), ~field.blank_levels
     banned = Counter(pair[1 - own] for pair in link.forbidden if filled[pair[own]])
     return all(count == filled.sum() for count in banned.values())
 

@@ -88,8 +88,7 @@ def _densities(analyst: Analyst, split: Split, spec: ColumnSpec, general: Field,
         (answer,) = analyst.gate.sums(
             "schema", [split.model_copy(update={"views": tuple(views)})], [analyst.whole(share)]
         )
-        ends = np.cumsum([view.size for view in views])
-        return [Noisy(values, answer.sigma) for values in np.split(answer.values, ends[:-1])]
+        return answer.parts([view.size for view in views])
 
     source: Source = general.view.source
     quantities = []

@@ -44,8 +44,7 @@ def count_sparse(analyst: Analyst, vocabularies: Sequence[Vocabulary], scorer: S
     def ask(asked: Sequence[Partition | Roundness], share: float) -> list[Noisy]:
         query = FilledCells(tuple(asked), tuple(boosts), SPARSE_CAP, limit, bound=limit)
         (answer,) = analyst.gate.sums("schema", [query], [analyst.whole(share * part)])
-        parts = np.split(answer.values, np.cumsum([view.size for view in asked])[:-1])
-        return [Noisy(values, answer.sigma) for values in parts]
+        return answer.parts([view.size for view in asked])
 
     def with_blanks(asked: Sequence[Partition], share: float) -> list[Noisy]:
         found = ask(asked, share)

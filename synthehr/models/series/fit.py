@@ -211,7 +211,7 @@ def fit_series(
         known=fit.known.shape[1],
     )
     # Who has many of one code has many of others, and early. Levels of different tests have nothing in common.
-    alike = [[own.summary.kind in kinds for own in margins] for kinds in (("count",), ("first",))]
+    alike = [[own.summary.kind == kind for own in margins] for kind in ("count", "first")]
     copula = fit_copula(
         gate, query, gate.left - left - for_occasions - for_residuals, Trial(fit.known, fit.weights, fit.run, alike)
     )

@@ -155,5 +155,5 @@ def entropy(own: Margin) -> float:
 
 
 def split(answer: Noisy, wanted: Sequence[Wanted], boosts: Sequence[float]) -> list[Noisy]:
-    parts = np.split(answer.values, np.cumsum([own.priors.shape[1] for own in wanted])[:-1])
-    return [Noisy(values / own, answer.sigma / own) for values, own in zip(parts, boosts, strict=True)]
+    parts = answer.parts([own.priors.shape[1] for own in wanted])
+    return [Noisy(part.values / own, part.sigma / own) for part, own in zip(parts, boosts, strict=True)]
